@@ -41,7 +41,7 @@ def prior_draws(problem, count):
         name: (stats.norm() if isinstance(prior, int) else prior).rvs(
             count if is_scalar(prior) else (count, size), random_state=rng
         )
-        for (name, prior), size in zip(problem.priors.items(), sizes(problem))
+        for (name, prior), size in zip(problem.priors.items(), sizes(problem), strict=False)
     }
 
 
@@ -51,7 +51,7 @@ def quantile_grid(problem, names, steps):
     crowding = stats.beta(3, 3)
     points = np.array(np.meshgrid(*[(np.arange(n) + 0.5) / n for n in steps]))
     points, values = points.reshape(len(names), -1), {}
-    for name, axis in zip(names, crowding.cdf(points)):
+    for name, axis in zip(names, crowding.cdf(points), strict=False):
         prior = problem.priors[name]
         values[name] = prior.ppf(axis if is_scalar(prior) else axis[:, None])
     return values, crowding.logpdf(points).sum(0) - np.log(steps).sum()
@@ -59,13 +59,13 @@ def quantile_grid(problem, names, steps):
 
 def integrate_normal_blocks(problem, names, others):
     """The log integral over these blocks and their mean, from differences of the joint density."""
-    size_of = dict(zip(problem.priors, sizes(problem)))
+    size_of = dict(zip(problem.priors, sizes(problem), strict=False))
     ends = np.cumsum([size_of[name] for name in names])
     count, unit = len(next(iter(others.values()))), np.eye(ends[-1])
 
     def f(point):
         blocks, total = {}, 0.0
-        for name, value in zip(names, np.split(point, ends[:-1])):
+        for name, value in zip(names, np.split(point, ends[:-1]), strict=False):
             prior = problem.priors[name]
             blocks[name] = np.tile(value, count if is_scalar(prior) else (count, 1))
             total += 0 if isinstance(prior, int) else prior.logpdf(value).sum()

@@ -23,11 +23,15 @@ class Problem:
     """A likelihood, its priors, and the true log evidence."""
 
     kind: str  # "regular": one smooth bump. "hard": everything else.
-    priors: dict[str, Any]  # a frozen scipy.stats distribution; an int n is n reals under `log_prior`
+    priors: dict[
+        str, Any
+    ]  # a frozen scipy.stats distribution; an int n is n reals under `log_prior`
     log_likelihood: Callable[..., Any]
     log_evidence: float
     source: str
-    log_prior: Callable[..., Any] | None = None  # the int blocks' normalised density, given the rest
+    log_prior: Callable[..., Any] | None = (
+        None  # the int blocks' normalised density, given the rest
+    )
     # Exact posterior means of whole parameters, where they are known and the variance is finite.
     means: dict[str, Any] = field(default_factory=dict)
     # Well separated modes: the mass of each, and a function like the likelihood that gives the
@@ -59,7 +63,6 @@ def log_linear_evidence(x, y, prior_sd, noise_sd):
     along = u.T @ y
     across = np.sum((y - u @ along) ** 2)
     var = (prior_sd * s) ** 2 + noise_sd[:, None] ** 2
-    return (
-        -0.5 * (np.sum(along**2 / var + np.log(var), 1) + across / noise_sd**2 + len(y) * LOG_2PI)
-        - (len(y) - len(s)) * np.log(noise_sd)
-    )
+    return -0.5 * (
+        np.sum(along**2 / var + np.log(var), 1) + across / noise_sd**2 + len(y) * LOG_2PI
+    ) - (len(y) - len(s)) * np.log(noise_sd)

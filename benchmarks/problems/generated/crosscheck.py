@@ -34,7 +34,9 @@ class Unconstrained:
     def evaluate(self, points):
         """The parameters, and the log of the posterior over the standard logistic density."""
         parameters, log_ratio = {}, 0.0
-        for (name, prior), u in zip(self.problem.priors.items(), np.split(points, self.cuts, 1)):
+        for (name, prior), u in zip(
+            self.problem.priors.items(), np.split(points, self.cuts, 1), strict=False
+        ):
             if isinstance(prior, int):
                 value = np.sinh(np.clip(u, -300, 300))
                 log_ratio += np.log(np.hypot(1, value)).sum(1) - log_logistic(u)

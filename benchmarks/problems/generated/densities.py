@@ -109,7 +109,10 @@ def independent(*parts):
     ends = np.cumsum([part.dim for part in parts]).tolist()
 
     def log_density(xp, x):
-        return sum(p.log_density(xp, x[..., end - p.dim : end]) for p, end in zip(parts, ends))
+        return sum(
+            p.log_density(xp, x[..., end - p.dim : end])
+            for p, end in zip(parts, ends, strict=False)
+        )
 
     known = all(part.mean is not None for part in parts)
     return Density(

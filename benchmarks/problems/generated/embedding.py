@@ -132,7 +132,7 @@ class Embedding:
         else:
             self.location, self.spread = np.median(pilot, 0), stats.iqr(pilot, 0) / 1.35
         groups = np.array_split(np.arange(density.dim), min(density.dim, rng.integers(1, 4)))
-        self.axes = dict(zip("abc", groups))
+        self.axes = dict(zip("abc", groups, strict=False))
         self.blocks = {
             name: pick(rng, *block_makers)(rng, len(axes)) for name, axes in self.axes.items()
         }

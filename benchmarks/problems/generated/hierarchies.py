@@ -80,7 +80,7 @@ def count_hierarchy(rng):
 
     grid = integrate(given, priors.values())
     new_shape, new_rate = updated(*grid.nodes)
-    means = {name: grid.mean(nodes) for name, nodes in zip(priors, grid.nodes)}
+    means = {name: grid.mean(nodes) for name, nodes in zip(priors, grid.nodes, strict=False)}
     return Problem(
         "hard",
         priors | {"log_rates": groups},

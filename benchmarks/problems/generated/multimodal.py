@@ -52,7 +52,7 @@ def fair_mixture(rng, centres, width):
     for contrast in 0.75 ** np.arange(12):
         parts = [
             maps.affine(densities.split_normal(*np.exp(-contrast * n)), width * t @ shared_shape, c)
-            for n, t, c in zip(narrowing, turns, centres)
+            for n, t, c in zip(narrowing, turns, centres, strict=False)
         ]
         mixture = densities.Mixture(parts, weights)
         # The margin allows for the error in a count of so few starts.

@@ -56,12 +56,14 @@ def positive_product(rng):
     logs = [
         np.arange(np.log(p.ppf(1e-10)), np.log(p.isf(1e-12)), LOG_STEP) for p in priors.values()
     ]
-    masses = [p.pdf(np.exp(u)) * np.exp(u) * LOG_STEP for p, u in zip(priors.values(), logs)]
+    masses = [
+        p.pdf(np.exp(u)) * np.exp(u) * LOG_STEP for p, u in zip(priors.values(), logs, strict=False)
+    ]
 
     def expectation(tilted=None):
         """The prior mean of the likelihood, times the factor with index `tilted`."""
         total = np.ones(1)
-        for index, (mass, u) in enumerate(zip(masses, logs)):
+        for index, (mass, u) in enumerate(zip(masses, logs, strict=False)):
             total = signal.fftconvolve(total, mass * np.exp(u) if index == tilted else mass)
         log_product = sum(u[0] for u in logs) + LOG_STEP * np.arange(len(total))
         return total @ np.exp(given(np, log_product))

@@ -57,11 +57,13 @@ def integrate(log_likelihood, priors, cells=8):
     axes = [Axis(prior) for prior in priors]
 
     def values_at(points):
-        return [axis.value(unit) for axis, unit in zip(axes, points.T)]
+        return [axis.value(unit) for axis, unit in zip(axes, points.T, strict=False)]
 
     def log_posterior(points):
         values = values_at(points)
-        return log_likelihood(*values) + sum(a.log_density(v) for a, v in zip(axes, values))
+        return log_likelihood(*values) + sum(
+            a.log_density(v) for a, v in zip(axes, values, strict=False)
+        )
 
     points, log_mass = refine(log_posterior, np.broadcast_to(cells, len(axes)))
     log_evidence = float(special.logsumexp(log_mass))

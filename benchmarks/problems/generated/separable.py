@@ -40,7 +40,7 @@ class Separable:
 
     def given(self, *values):
         """The log evidence and the mean weights, at flat arrays of the other parameters."""
-        nonlinear = dict(zip(self.priors, values))
+        nonlinear = dict(zip(self.priors, values, strict=False))
         variance = np.broadcast_to(nonlinear.pop("noise", self.noise), values[0].shape) ** 2
         gram, projection = self.normal_equations(nonlinear)
         (rows, channels), columns = self.y.shape, gram.shape[-1]
@@ -59,7 +59,9 @@ class Separable:
         """The problem, and the grid over the parameters in `priors`."""
         grid = integrate(lambda *values: self.given(*values)[0], self.priors.values(), cells)
         weights = grid.mean(self.given(*grid.nodes)[1])
-        means = {name: grid.mean(nodes) for name, nodes in zip(self.priors, grid.nodes)}
+        means = {
+            name: grid.mean(nodes) for name, nodes in zip(self.priors, grid.nodes, strict=False)
+        }
         problem = Problem(
             "hard",
             self.priors | {"weights": stats.norm(np.zeros(len(weights)), self.weight_sd)},

@@ -1,0 +1,1 @@
+"""Builders of a `Model` from other libraries. They hold no algorithm."""

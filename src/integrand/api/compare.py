@@ -1,0 +1,75 @@
+"""Bayes factors and model probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from integrand.api.result import Result
+from integrand.errors import ImproperPriorError, OptionError, UnreliableError
+from integrand.records import Array, Estimate
+from integrand.views import tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def compare(
+    results: Mapping[Any, Result] | Sequence[Result],
+    *,
+    prior: Mapping[Any, float] | Sequence[float] | None = None,
+) -> pd.DataFrame:
+    """A table of models, from the highest evidence down, with an error beside each figure.
+
+    Bayes factors are those of each model against the first. `prior` gives the models' prior
+    probabilities or odds, by name or in order; they are equal by default. The errors take the runs
+    to be independent.
+    """
+    named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
+    if not named:
+        raise OptionError("compare needs at least one result.")
+    evidences = [_evidence(name, result) for name, result in named.items()]
+    value, error = np.array([(evidence.value, evidence.error) for evidence in evidences]).T
+    with np.errstate(divide="ignore"):
+        probability = special.softmax(value + np.log(_prior_odds(prior, list(named))))
+    sensitivity = np.diag(probability) - np.outer(probability, probability)
+    order = np.argsort(-value, kind="stable")
+    log_factor, factor_error = value - value[order[0]], np.hypot(error, error[order[0]])
+    factor_error[order[0]] = 0
+    columns = {
+        "log_evidence": (value, error),
+        "log_bayes_factor": (log_factor, factor_error),
+        "bayes_factor": (np.exp(log_factor), np.exp(log_factor) * factor_error),
+        "probability": (probability, np.sqrt(sensitivity**2 @ error**2)),
+    }
+    return tables.with_errors(list(named), columns).iloc[order]
+
+
+def _evidence(name: Any, result: Result) -> Estimate:
+    if not isinstance(result, Result):
+        raise OptionError(f"{name!r} is {result!r}, and not the result of a method such as fit.")
+    try:
+        evidence = result.log_evidence
+    except ImproperPriorError as refusal:
+        raise ImproperPriorError(f"{name!r} cannot be compared. {refusal}") from None
+    if not np.isfinite(evidence.error):
+        raise UnreliableError(f"The evidence of {name!r} has no known error. Use fit.", result)
+    return evidence
+
+
+def _prior_odds(prior: Mapping[Any, float] | Sequence[float] | None, names: list[Any]) -> Array:
+    if prior is None:
+        return np.ones(len(names))
+    if isinstance(prior, Mapping):
+        if set(prior) != set(names):
+            raise OptionError(f"prior names {list(prior)}, but the models are {names}.")
+        prior = [prior[name] for name in names]
+    odds = np.asarray(prior, dtype=float)
+    if odds.shape != (len(names),) or not (np.all(odds >= 0) and 0 < odds.sum() < np.inf):
+        raise OptionError(
+            f"prior needs one probability for each of {len(names)} models, not {prior}."
+        )
+    return odds

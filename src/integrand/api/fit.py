@@ -1,0 +1,86 @@
+"""The default method."""
+
+from __future__ import annotations
+
+import warnings
+
+from integrand.api.outcomes import result_for
+from integrand.api.result import Result
+from integrand.api.running import Seed, Start, require_count, require_positive, running
+from integrand.engine.goal import Goal
+from integrand.engine.pipeline import integrate
+from integrand.errors import AccuracyWarning, UnreliableError
+from integrand.model.model import Model
+
+
+def fit(
+    model: Model,
+    *,
+    tolerance: float = 0.01,
+    min_ess: float = 2000,
+    start: Start = None,
+    n_starts: int | None = None,
+    rng: Seed = None,
+    progress: bool = True,
+    max_calls: int | None = None,
+) -> Result:
+    """The posterior and the evidence of a model, with errors that have been checked.
+
+    It explores by climbing and tempering, learns a proposal, audits it with Markov chains, and
+    importance-samples with scrambled Sobol points. If the weights stay poor, it runs long chains
+    and bridges to them.
+
+    Parameters
+    ----------
+    model
+        The model.
+    tolerance
+        The standard error wanted of the log evidence.
+    min_ess
+        The effective sample size wanted.
+    start
+        A point, or a list of them, near which to look for modes. It adds to the search. A point
+        maps names to values, and may leave some out.
+    n_starts
+        How many points of the prior the search starts from. More of them find smaller basins.
+    rng
+        A seed or a generator. Without one, the result records the seed that was drawn.
+    progress
+        Whether a long run shows a bar on a terminal or in a notebook.
+    max_calls
+        The most points at which to evaluate the likelihood.
+
+    Raises
+    ------
+    UnreliableError
+        If a check fails. Its `result` is what was found, with infinite errors.
+    ModelError
+        If the model has a mistake.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the checks pass, but the calls run out before the tolerance is met.
+    """
+    require_positive(tolerance=tolerance, min_ess=min_ess)
+    if n_starts is not None:
+        require_count(n_starts=n_starts)
+    with running(model, rng, progress, max_calls) as run:
+        outcome = integrate(
+            run.target, Goal(tolerance, min_ess), run.rng, run.hints(start), n_starts
+        )
+    result = result_for(model, outcome, run.target.calls, run.seed)
+    for name, check in outcome.failures.items():
+        raise UnreliableError(
+            f"The check {name!r} failed: {check.meaning} is {check.figure:.2g}, and the limit is "
+            f"{check.threshold:.2g}. {check.remedy}",
+            result,
+        )
+    if outcome.error > tolerance or outcome.ess < min_ess:
+        warnings.warn(
+            f"The calls ran out at an error of {outcome.error:.2g} and {outcome.ess:,.0f} effective "
+            f"draws, where {tolerance:g} and {min_ess:,.0f} were wanted. Raise max_calls for more.",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    return result

@@ -1,0 +1,311 @@
+"""What every method returns."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from integrand.api.quantities import Quantity
+from integrand.api.running import Seed, require_count, require_positive, running
+from integrand.engine import expectation
+from integrand.engine.expectation import Basis, Figures
+from integrand.engine.prior_mass import log_prior_mass
+from integrand.engine.refine import refined
+from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
+from integrand.model.density import join_entries
+from integrand.model.model import Model
+from integrand.model.space import Space, entry_names, point_of
+from integrand.numerics.weights import normalised, resample, weighted_quantile
+from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Sample, Values
+from integrand.run.target import Target
+from integrand.views import tables, text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SUMMARY_LEVELS = {"2.5%": 0.025, "50%": 0.5, "97.5%": 0.975}
+# Modes with a smaller share of the mass are not listed.
+SMALLEST_MODE = 1e-4
+
+quietly = np.errstate(all="ignore")
+
+
+class Result:
+    """A posterior and its integral, with how they were found and what was checked.
+
+    Attributes
+    ----------
+    method
+        The name of the approximation.
+    calls
+        How many points the likelihood was evaluated at. A gradient counts as one.
+    ess
+        The effective sample size.
+    diagnostics
+        Each check by name, with its figure and its threshold.
+    smallest_basin
+        The share of the prior that a mode could drain, and still have been missed.
+    seed
+        The `rng` that repeats the run.
+    reference
+        For a named method, the checked `Result` against which its error was measured.
+    """
+
+    def __init__(
+        self, model: Model, outcome: Outcome, calls: int, seed: int, reference: Result | None = None
+    ) -> None:
+        self.model, self.calls, self.seed, self.reference = model, calls, seed, reference
+        self.method, self.ess, self.smallest_basin = (
+            outcome.method,
+            outcome.ess,
+            outcome.smallest_basin,
+        )
+        self.diagnostics: Mapping[str, Check] = outcome.checks
+        self._outcome, self._space = outcome, Space(model.parameters)
+        self._is_trusted = not outcome.failures and bool(np.isfinite(outcome.error))
+
+    @property
+    def log_integral(self) -> Estimate:
+        """The log integral of the density as written."""
+        integral = (
+            "log integral" if self.model.bare_names and not self.model.prior else "log evidence"
+        )
+        error = self._outcome.error if self._is_trusted else np.inf
+        return Estimate(self._outcome.log_integral, error, integral, self.method, self.diagnostics)
+
+    @property
+    def log_evidence(self) -> Estimate:
+        """The log marginal likelihood. It raises `ImproperPriorError` if there is none."""
+        if isinstance(mass := self._prior_mass, str):
+            raise ImproperPriorError(mass)
+        whole = self.log_integral
+        return replace(
+            whole, value=whole.value - mass[0], error=float(np.hypot(whole.error, mass[1]))
+        )
+
+    @cached_property
+    def points(self) -> Values:
+        """The weighted points, as name to array."""
+        return self._space.values(self._outcome.sample.points)
+
+    @cached_property
+    @quietly
+    def weights(self) -> Array:
+        """The weights of `points`, which sum to one."""
+        return normalised(self._outcome.sample.log_weight)
+
+    @cached_property
+    @quietly
+    def modes(self) -> list[ModeShare]:
+        """Each mode that was found, with its share of the mass, the heaviest first."""
+        index, places = self._outcome.mode_index, self._outcome.mode_points
+        if index is None:
+            return [] if self.reference is None else self.reference.modes
+        totals = np.bincount(index, self.weights)
+        listed = np.argsort(-totals)[: np.count_nonzero(totals > SMALLEST_MODE)]
+        shares = expectation.means((index[:, None] == listed).astype(float), self._basis)
+        values = self._space.values(places[listed])
+        return [
+            ModeShare(
+                point_of(values, k),
+                self._estimate(Figures(*(a[k] for a in shares)), (), "share of the mass"),
+            )
+            for k in range(len(listed))
+        ]
+
+    def expect(
+        self,
+        h: Callable[..., Any] | str,
+        *,
+        tolerance: float | None = None,
+        vectorized: bool = False,
+    ) -> Estimate:
+        """The posterior mean of a function, or of a named parameter, for each of its entries.
+
+        With a `tolerance`, the likelihood is called again until the error is that small. The new
+        points go where the mean comes from, so this also reaches far into a tail.
+        """
+        quantity = Quantity(h, self.model, vectorized)
+        return self._mean(quantity, tolerance, f"posterior mean of {quantity.label}")
+
+    def log_predictive(
+        self,
+        log_density: Callable[..., Any],
+        *,
+        tolerance: float | None = None,
+        vectorized: bool = False,
+    ) -> Estimate:
+        """The log posterior predictive density, from the log density of new data given a point."""
+        quantity = Quantity(log_density, self.model, vectorized, is_log=True)
+        return self._mean(quantity, tolerance, "log predictive density")
+
+    @quietly
+    def quantile(
+        self, h: Callable[..., Any] | str, q: Any, *, vectorized: bool = False
+    ) -> Estimate:
+        """Posterior quantiles of a function or a named parameter. The axes of `q` come first."""
+        levels, quantity = np.asarray(q, dtype=float), Quantity(h, self.model, vectorized)
+        if not np.all((levels > 0) & (levels < 1)):
+            raise OptionError(f"q must lie strictly between 0 and 1, but it is {q}.")
+        figures = self._checked(
+            lambda result: expectation.quantiles(
+                quantity.over(result.points, result.weights), levels.ravel(), result._basis
+            )
+        )
+        return self._estimate(
+            figures, levels.shape + quantity.shape, f"posterior quantile of {quantity.label}"
+        )
+
+    def draws(self, n: int, rng: Seed = None) -> Values:
+        """Equal-weight draws as name to array. They hold no more information than `ess` draws."""
+        require_count(n=n)
+        rows = resample(self.weights, n, np.random.default_rng(rng))
+        return {name: value[rows] for name, value in self.points.items()}
+
+    def predict(
+        self, simulate: Callable[..., Any], n: int, rng: Seed = None, *, vectorized: bool = False
+    ) -> Array:
+        """Posterior predictive draws: what `simulate` returns at each of `n` posterior draws.
+
+        If it has an argument `rng`, that gets a generator.
+        """
+        generator = np.random.default_rng(rng)
+        if callable(simulate) and "rng" in inspect.signature(simulate).parameters:
+            simulate = partial(simulate, rng=generator)
+        return Quantity(simulate, self.model, vectorized).arrays(self.draws(n, generator), n)
+
+    def summary(self) -> pd.DataFrame:
+        """The mean, standard deviation and quantiles of each entry, each beside its error.
+
+        A periodic parameter is summarised on the turn of its circle that is centred on its mass.
+        """
+        return tables.with_errors(self._labels, self._summary(slice(None)))
+
+    def __repr__(self) -> str:
+        try:
+            lines = [f"log evidence: {self.log_evidence}"]
+        except ImproperPriorError as refusal:
+            lines = [f"log integral: {self.log_integral}", f"no evidence: {refusal}"]
+        if self._outcome.failures:
+            lines.insert(0, "UNRELIABLE: a check failed, so no figure below has a known error.")
+        if labels := self._labels:
+            shown = slice(text.MOST_ROWS)
+            lines += ["", *text.parameter_lines(labels[shown], self._summary(shown), len(labels))]
+        if len(self.modes) > 1:
+            lines += ["", *text.mode_lines(self.modes)]
+        return "\n".join([*lines, "", *text.method_lines(self._outcome, self.calls, self.seed)])
+
+    @property
+    def _basis(self) -> Basis:
+        outcome = self._outcome
+        return Basis(self.weights, outcome.sample.replicate, outcome.ess, outcome.unseen_mass)
+
+    @property
+    def _labels(self) -> list[str]:
+        parameters = self.model.parameters.items()
+        return [label for name, p in parameters for label in entry_names(name, p.support.shape)]
+
+    @cached_property
+    @quietly
+    def _prior_mass(self) -> tuple[float, float] | str:
+        typical = self._outcome.sample.points[resample(self.weights, 1, self._rng())[0]]
+        try:
+            return log_prior_mass(Target(self.model), typical, self._rng())
+        except ImproperPriorError as refusal:
+            return str(refusal)
+
+    def _rng(self) -> np.random.Generator:
+        """A stream that the seed fixes, apart from the run's own."""
+        return np.random.default_rng([self.seed, 1])
+
+    def _checked(self, figures_of: Callable[[Result], Figures]) -> Figures:
+        """This method's own figures, with errors that cover their distance from the reference's."""
+        own = figures_of(self)
+        if not self._is_trusted:
+            return own._replace(error=np.full_like(own.error, np.inf))
+        if self.reference is None:
+            return own
+        checked = figures_of(self.reference)
+        return own._replace(
+            error=np.hypot(own.value - checked.value, checked.error),
+            concentration=checked.concentration,
+        )
+
+    def _estimate(self, figures: Figures, shape: tuple[int, ...], integral: str) -> Estimate:
+        tail = Check(
+            float(np.max(figures.concentration)),
+            1 / expectation.FEWEST_CARRIERS,
+            "one over the number of draws that carry this figure",
+            "it lies in the tail: ask for a tolerance, or fit with a larger min_ess",
+        )
+        value, error = (np.reshape(a, shape) if shape else float(np.sum(a)) for a in figures[:2])
+        return Estimate(value, error, integral, self.method, {**self.diagnostics, "tail": tail})
+
+    @quietly
+    def _mean(self, quantity: Quantity, tolerance: float | None, integral: str) -> Estimate:
+        if tolerance is not None:
+            require_positive(tolerance=tolerance)
+        figures = self._checked(
+            lambda r: quantity.mean(quantity.over(r.points, r.weights), r._basis)
+        )
+        if tolerance is not None and np.any(figures.error > tolerance):
+            if self._is_trusted and self.reference is None:
+                figures = self._refined(quantity, figures, tolerance)
+            if np.any(figures.error > tolerance):
+                message = (
+                    f"The error is {figures.error.max():.2g}, and {tolerance:.2g} was asked for."
+                )
+                warnings.warn(message, AccuracyWarning, stacklevel=4)
+        return self._estimate(figures, quantity.shape, integral)
+
+    def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> Figures:
+        columns = quantity.over(self.points, self.weights)
+
+        def figures_of(sample: Sample, basis: Basis) -> Figures:
+            values = self._space.values(sample.points)
+            return quantity.mean(quantity.over(values, basis.weights), basis)
+
+        def log_size_of(k: int) -> Callable[[Values, int], Array]:
+            median = weighted_quantile(columns[:, k], self.weights, np.array(0.5))
+            return quantity.log_size(k, float(median))
+
+        with running(self.model, self._rng(), True, None) as run:
+            try:
+                return refined(
+                    run.target,
+                    self._outcome.proposal,
+                    first,
+                    tolerance,
+                    figures_of,
+                    log_size_of,
+                    run.rng,
+                )
+            finally:
+                self.calls += run.target.calls
+
+    @quietly
+    def _summary(self, entries: slice) -> dict[str, tuple[Array, Array]]:
+        def figures_of(result: Result) -> Figures:
+            return expectation.summarise(
+                result._unwrapped()[:, entries], np.array([*SUMMARY_LEVELS.values()]), result._basis
+            )
+
+        figures = self._checked(figures_of)
+        return dict(
+            zip(["mean", "sd", *SUMMARY_LEVELS], zip(*figures[:2], strict=True), strict=True)
+        )
+
+    def _unwrapped(self) -> Array:
+        """All entries (n, m), with a stand-in where a point has no weight."""
+        rows = np.where(self.weights > 0, np.arange(len(self.weights)), self.weights.argmax())
+        values = {
+            name: parameter.unwrapped(self.points[name][rows], self.weights)
+            for name, parameter in self.model.parameters.items()
+        }
+        return join_entries(values) if values else np.empty((len(rows), 0))

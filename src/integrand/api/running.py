@@ -1,0 +1,96 @@
+"""What every method does before and after its own work."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from integrand.errors import ModelError, OptionError, UnreliableError
+from integrand.model.model import Model
+from integrand.records import Array
+from integrand.run.progress import Progress
+from integrand.run.target import OutOfCalls, Target
+
+Seed: TypeAlias = (
+    int
+    | Sequence[int]
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.Generator
+    | None
+)
+Start: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+MAX_CALLS = 2_000_000
+# The proposal holds dense matrices, and without gradients a Hessian costs the dimension squared.
+MAX_DIMENSION = 300
+
+
+@dataclass(frozen=True)
+class Run:
+    """A counted target, and the random numbers that `seed` repeats."""
+
+    target: Target
+    rng: np.random.Generator
+    seed: int
+
+    def hints(self, start: Start) -> Array:
+        """The user's starting points. What one leaves out is taken from the middle of its prior."""
+        points = [] if start is None else [start] if isinstance(start, Mapping) else start
+        if not (isinstance(points, Sequence) and all(isinstance(p, Mapping) for p in points)):
+            raise OptionError(
+                "start must map parameter names to values, or be a list of such maps."
+            )
+        middle = np.zeros(self.target.dim)
+        return np.reshape(
+            [self.target.space.locate(p, middle) for p in points], (len(points), len(middle))
+        )
+
+
+def require_positive(**options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, numbers.Real) and float(value) > 0):
+            raise OptionError(f"{name} must be a positive number, not {value!r}.")
+
+
+def require_count(**options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, numbers.Integral) and int(value) > 0):
+            raise OptionError(f"{name} must be a positive integer, not {value!r}.")
+
+
+def _as_seed(rng: Seed) -> int:
+    if isinstance(rng, numbers.Integral):
+        return int(rng)
+    return int(np.random.default_rng(rng).integers(2**63))
+
+
+@contextmanager
+def running(model: Model, rng: Seed, progress: bool, max_calls: float | None) -> Iterator[Run]:
+    """Check the common arguments, and hold the progress bar and NumPy's silence for one run."""
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected a Model, such as Model(log_likelihood, priors), not {model!r}.")
+    max_calls = MAX_CALLS if max_calls is None else max_calls
+    require_positive(max_calls=max_calls)
+    seed, bar = _as_seed(rng), Progress(progress)
+    target = Target(model, max_calls, bar)
+    if target.dim > MAX_DIMENSION:
+        raise ModelError(
+            f"The model has {target.dim:,} free parameters, and the limit is {MAX_DIMENSION}. "
+            "Integrate some of them out in the likelihood."
+        )
+    try:
+        # Overflow far from the mass is expected. `Target` judges every value that comes of it.
+        with np.errstate(all="ignore"):
+            yield Run(target, np.random.default_rng(seed), seed)
+    except OutOfCalls:
+        raise UnreliableError(
+            f"The budget of {max_calls:,.0f} calls is too small. Raise max_calls."
+        ) from None
+    finally:
+        bar.close()

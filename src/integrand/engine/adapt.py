@@ -1,0 +1,149 @@
+"""Learn a proposal that resembles the posterior and forgets none of it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from integrand.engine.explore import Survey, unexplained
+from integrand.engine.goal import Goal
+from integrand.engine.pool import Pool
+from integrand.engine.search import as_mixture
+from integrand.engine.shapes import DEBUG, Shapes, refit
+from integrand.numerics import clusters
+from integrand.numerics.clusters import fit_normal
+from integrand.numerics.mixture import Mixture
+from integrand.numerics.moves import Chains
+from integrand.numerics.weights import effective_size, log_weights, normalised, resample
+from integrand.records import Array
+from integrand.run.target import Target
+
+FIRST_BATCH = 256
+GROWTH = 1.6
+# Guards are components that no fit may drop: the peaks, the prior, and what audits turned up.
+GUARD_SHARE = 0.04
+PATCH_SHARE = 0.03
+# Below this efficiency, weights teach too little, and chains supply training points too.
+POOR = 0.04
+# Below this efficiency, the costlier candidates are fitted too.
+FAIR = 0.6
+# Learning stops once it has cost this share of what the final sample would.
+WORTHWHILE = 0.6
+PATCHES = 4
+MOST_ROUNDS = 12
+TRAINING_CHAINS = 128
+
+
+class Learner:
+    """The proposal, and the points from which it is learned."""
+
+    def __init__(self, target: Target, survey: Survey, rng: np.random.Generator) -> None:
+        self.target, self.survey, self.rng, self.pool = target, survey, rng, Pool()
+        self.patches: list[Mixture] = []
+        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 8 * target.dim), 0
+        laplace = as_mixture(survey.search.relevant, 1.0 if survey.cloud is None else 0.7)
+        self.shapes = Shapes(laplace, laplace, laplace)
+        if (cloud := survey.cloud) is not None:
+            self.pool.add_chains(cloud.points[None], cloud.log_density[None])
+            if len(rows := unexplained(survey.search, cloud.points, cloud.log_density)) > 2:
+                self.add_region(
+                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9)
+                )
+        self.proposal = self._guarded()
+
+    def normal_around(self, points: Array) -> Mixture:
+        spread = np.linalg.norm(self.shapes.regions.factors, axis=2).max(0)
+        return fit_normal(points, np.ones(len(points)), spread)
+
+    def add_region(self, region: Mixture, share: float) -> None:
+        """Give a newly found lump of mass its own place in every candidate."""
+        shapes = (self.shapes.regions, self.shapes.tiles, self.shapes.best)
+        self.shapes = Shapes(*(Mixture.join([old, region], [1 - share, share]) for old in shapes))
+        self.proposal = self._guarded()
+
+    def patch(self, points: Array, log_density: Array) -> None:
+        """Cover points that the proposal misses, for good, and refit."""
+        distinct = np.unique(points, axis=0)
+        # Each point borrows the shape of its nearest region, since few points have none of their own.
+        centres = self.rng.permutation(distinct)[:PATCHES]
+        regions = self.shapes.regions
+        nearest = regions.responsibilities(centres).argmax(0)
+        local = Mixture.of_normals(np.ones(len(centres)), centres, regions.factors[nearest])
+        local = clusters.pruned(clusters.update(local, distinct, np.ones(len(distinct)), 3))
+        self.patches.append(local)
+        self.add_region(self.normal_around(distinct), PATCH_SHARE) if len(
+            distinct
+        ) > 4 * self.target.dim else None
+        self.refit()
+
+    def learn(self, goal: Goal, most_calls: float) -> None:
+        """Draw and refit until further learning would cost more calls than it saves."""
+        self.target.enter("adapting")
+        first_call, history = self.target.calls, []
+        while True:
+            self._draw(int(self.batch_size))
+            spent, needed = self.target.calls - first_call, goal.draws_needed(self.efficiency)
+            history.append(needed)
+            if DEBUG:
+                print(
+                    f"round {self.rounds} size {int(self.batch_size)} eff {self.efficiency:.3f} calls {self.target.calls} K {len(self.proposal)}"
+                )
+            next_size = GROWTH * self.batch_size
+            is_stuck = (
+                len(history) > 3 and needed > 0.8 * history[-3] and spent > WORTHWHILE / 3 * needed
+            )
+            if (
+                needed - goal.ess < 1.5 * next_size
+                or spent + next_size / 2 > WORTHWHILE * needed
+                or is_stuck
+                or spent + 4 * next_size > most_calls
+                or len(history) == MOST_ROUNDS
+            ):
+                return
+            self.batch_size = int(next_size)
+            if self.efficiency < POOR:
+                self.walk(int(2 * next_size))
+            self.refit()
+
+    def refit(self) -> None:
+        thorough = self.efficiency < FAIR and self.rounds > 1
+        self.shapes = refit(self.shapes, self.pool.weighted(), thorough, self.rng)
+        self.proposal = self._guarded()
+
+    def chains(self, count: int) -> Chains:
+        """Chains on the posterior, started from the pool."""
+        pool = self.pool.weighted()
+        # Flattened weights keep some variety when a few points hold all of the weight.
+        weights = (
+            pool.weights if effective_size(pool.weights) > count / 4 else np.sqrt(pool.weights)
+        )
+        rows, library = resample(weights, count, self.rng), resample(weights, 512, self.rng)
+        return Chains(
+            self.target,
+            pool.points[rows],
+            pool.log_density[rows],
+            self.proposal,
+            pool.points[library],
+            self.rng,
+        )
+
+    def walk(self, calls: int) -> None:
+        """Add the states of short chains to the pool."""
+        steps = max(8 + self.target.dim // 2, int(np.sqrt(calls) / 3))
+        chains, states = self.chains(max(TRAINING_CHAINS, calls // steps)), []
+        for step in range(steps):
+            chains.step()
+            if step >= steps // 3 and (steps - step) % 3 == 1:
+                states.append((chains.points.copy(), chains.log_density.copy()))
+        self.pool.add_chains(*map(np.array, zip(*states, strict=True)))
+
+    def _draw(self, count: int) -> None:
+        points = self.proposal.draw(count, self.rng)
+        log_density, log_proposal = self.target(points), self.proposal.log_density(points)
+        self.efficiency = effective_size(normalised(log_weights(log_density, log_proposal))) / count
+        self.pool.add_draws(points, log_density, self.proposal, log_proposal)
+        self.rounds += 1
+
+    def _guarded(self) -> Mixture:
+        guards = [as_mixture(self.survey.search.relevant, 0.3), self.survey.source]
+        shares = [0.75 * GUARD_SHARE, 0.25 * GUARD_SHARE] + [PATCH_SHARE] * len(self.patches)
+        return Mixture.join([self.shapes.best, *guards, *self.patches], [1.0, *shares])

@@ -1,0 +1,198 @@
+"""The order of the stages, and what happens when one finds a fault."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from integrand.engine import audit
+from integrand.engine.adapt import Learner
+from integrand.engine.bridge import bridge_route
+from integrand.engine.estimate import Sampler, integral_of, weight_checks
+from integrand.engine.explore import explore
+from integrand.engine.goal import Goal
+from integrand.engine.search import as_mixture
+from integrand.engine.shapes import DEBUG
+from integrand.errors import ModelError
+from integrand.numerics import clusters
+from integrand.numerics.weights import normalised, resample
+from integrand.records import Array, Check, Outcome, Sample
+from integrand.run.sanity import check_model, check_undefined
+from integrand.run.target import OutOfCalls, Target
+
+METHOD = "adaptive importance sampling"
+# After this many repairs of the proposal, the sturdy route takes over.
+MOST_REPAIRS = 6
+# Below this efficiency, the weights' variance is too poorly known to give an error.
+HOPELESS = 0.02
+# Learning may use this share of the calls that are left, and never more than this many.
+LEARNING_SHARE = 0.4
+LEARNING_CALLS = 400_000
+# A sample is extended a little past its need, so that a second extension is rare.
+OVERSHOOT = 1.06
+NEW_REGION_SHARE = 0.2
+
+
+def integrate(
+    target: Target, goal: Goal, rng: np.random.Generator, hints: Array, n_starts: int | None = None
+) -> Outcome:
+    """The whole of `fit`. The outcome may hold failed checks."""
+    if target.dim == 0:
+        return _without_parameters(target)
+    learner = outcome = None
+    try:
+        learner = Learner(target, explore(target, n_starts, hints, rng), rng)
+        outcome = by_importance(learner, goal)
+        if outcome is None or outcome.failures:
+            outcome = bridge_route(learner, goal)
+    except OutOfCalls:
+        if outcome is None:
+            return _unfinished(target, learner)
+    assert learner is not None
+    return _described(outcome, learner)
+
+
+def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
+    """Learn, audit and sample, repairing the proposal until all checks pass or hope ends."""
+    target, outcome = learner.target, None
+    for repairs in range(MOST_REPAIRS + 1):
+        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
+        if learner.efficiency < HOPELESS and repairs > 0:
+            break
+        planned = min(goal.draws_needed(learner.efficiency), target.calls_left)
+        ceiling = audit.ceiling_for(planned)
+        if _recall(learner, ceiling):
+            continue
+        findings = audit.audit(
+            target, learner.proposal, learner.pool.weighted(), ceiling, learner.rng
+        )
+        if DEBUG:
+            print("audit", findings.time_missed, findings.unseen_mass, target.calls)
+        if findings.time_missed > audit.TIME_ALLOWED:
+            _patch(learner, findings)
+            continue
+        if learner.efficiency < HOPELESS:
+            break
+        outcome = _sampled(learner, goal, planned, findings)
+        if DEBUG:
+            print(
+                "sample",
+                len(outcome.sample.points),
+                outcome.log_integral,
+                outcome.error,
+                outcome.ess,
+                {k: round(c.figure, 4) for k, c in outcome.checks.items()},
+            )
+        is_short = goal.shortfall(outcome.error, outcome.ess) > 1
+        if not outcome.failures and (not is_short or target.calls_left < planned):
+            return outcome
+        sample = outcome.sample
+        learner.pool.add_draws(
+            sample.points,
+            sample.log_density,
+            learner.proposal,
+            learner.proposal.log_density(sample.points),
+        )
+        learner.efficiency = outcome.ess / len(sample.points)
+        learner.refit()
+    return outcome if outcome is not None and outcome.failures else None
+
+
+def _recall(learner: Learner, ceiling: float) -> bool:
+    """Give the proposal any mass that was seen and has been forgotten. Says if there was some."""
+    search, cloud = learner.survey.search, learner.survey.cloud
+    seen = search.peaks.points, search.peaks.heights
+    if cloud is not None:
+        seen = np.vstack([seen[0], cloud.points]), np.concatenate([seen[1], cloud.log_density])
+    points, heights = audit.overlooked(
+        learner.target, learner.proposal, learner.pool.weighted(), ceiling, seen
+    )
+    if len(points) == 0:
+        return False
+    known = search.peaks.heights
+    search.climb_from(points[:8], heights[:8])
+    new = search.peaks[~np.isin(search.peaks.heights, known)]
+    if DEBUG:
+        print("recall", len(points), len(new))
+    if len(new):
+        learner.add_region(as_mixture(new, 0.3), NEW_REGION_SHARE)
+    else:
+        learner.patch(points, heights)
+    return True
+
+
+def _patch(learner: Learner, findings: audit.Findings) -> None:
+    learner.pool.add_chains(findings.points[::2], findings.log_density[::2])
+    learner.patch(findings.points[findings.missed], findings.log_density[findings.missed])
+
+
+def _sampled(learner: Learner, goal: Goal, planned: float, findings: audit.Findings) -> Outcome:
+    """A fresh sample, extended until it meets the goal, unless it shows the proposal to be poor."""
+    target = learner.target
+    target.enter("sampling")
+    sampler = Sampler(target, learner.proposal, learner.rng)
+    # Sobol points usually beat the plan, which assumes independent draws.
+    size = max(OVERSHOOT * goal.ess / learner.efficiency, 0.6 * planned)
+    while True:
+        before, sample = len(sampler.sample.points), sampler.grow_to(size)
+        log_integral, error, ess = integral_of(sample)
+        error, checks = float(np.hypot(error, findings.unseen_mass)), weight_checks(sample)
+        shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
+        size = OVERSHOOT * shortfall * drawn
+        is_poor = size > 2.5 * planned or not all(check.passed for check in checks.values())
+        if shortfall <= 1 or is_poor or drawn == before:
+            break
+    checks["audit"] = Check(
+        findings.time_missed,
+        audit.TIME_ALLOWED,
+        "time that chains spent where the proposal is thin",
+    )
+    return Outcome(
+        METHOD, log_integral, error, sample, ess, checks, unseen_mass=findings.unseen_mass
+    )
+
+
+def _described(outcome: Outcome, learner: Learner) -> Outcome:
+    """The outcome, with its modes and with what the run could have missed."""
+    target, sample, peaks = learner.target, outcome.sample, learner.survey.search.relevant
+    target.ledger.max_calls = np.inf  # The last check is owed even when the budget is spent.
+    mode_index = np.zeros(len(sample.points), int)
+    if len(peaks) > 1 and np.isfinite(outcome.log_integral):
+        rows = resample(normalised(sample.log_weight), 2000, learner.rng)
+        lumps = clusters.update(as_mixture(peaks), sample.points[rows], np.ones(len(rows)), 2)
+        mode_index = lumps.responsibilities(sample.points).argmax(0)
+    return replace(
+        outcome,
+        mode_points=peaks.points,
+        mode_index=mode_index,
+        smallest_basin=learner.survey.smallest_basin,
+        notes=check_undefined(target, sample, learner.rng),
+        proposal=learner.proposal,
+    )
+
+
+def _unfinished(target: Target, learner: Learner | None) -> Outcome:
+    """What little is known when the calls run out before a sample has been drawn and checked."""
+    points, log_density, log_weight = np.zeros((2, target.dim)), np.full(2, np.nan), np.zeros(2)
+    log_integral = np.nan
+    if learner is not None and learner.rounds:
+        pool = learner.pool.weighted()
+        points, log_density, log_integral = pool.points, pool.log_density, pool.log_integral
+        log_weight = np.log(pool.weights)
+    remedy = f"The budget of {target.ledger.max_calls:,.0f} calls is too small. Raise max_calls."
+    check = Check(1, 0, "whether the calls ran out before the checks had passed", remedy)
+    sample = Sample(points, log_density, log_weight, np.arange(len(points)) % 2)
+    return Outcome(METHOD, log_integral, np.inf, sample, 0.0, {"out_of_calls": check})
+
+
+def _without_parameters(target: Target) -> Outcome:
+    points = np.empty((2, 0))
+    log_density = target(points)
+    if not np.isfinite(log_density[0]):
+        raise ModelError("The model has no parameters, and its log likelihood is NaN or -inf.")
+    check_model(target, points, log_density)
+    sample = Sample(points, log_density, log_density, np.arange(2))
+    return Outcome(
+        "direct evaluation", float(log_density[0]), 0.0, sample, np.inf, {}, smallest_basin=0.0
+    )

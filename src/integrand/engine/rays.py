@@ -1,0 +1,81 @@
+"""Cheap looks along straight lines, for signs of mass that the known peaks do not explain."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from integrand.model.univariate import Uniform
+from integrand.numerics.climb import Summits, along
+from integrand.records import Array
+from integrand.run.target import Target
+
+# A point's depth below its peak is compared with the depths at these fractions of the way to it.
+FRACTIONS = np.array([0.97, 0.6])
+PROBE_RAYS = 12
+PROBE_DOUBLINGS = 12
+# Probes that suggest less than exp(-8) of the peak's mass are no cause for concern.
+PROBE_MARGIN = 8.0
+# A dip smaller than this between two summits does not make them separate modes.
+VALLEY_DEPTH = 0.5
+
+
+def uniform_coordinates(target: Target) -> Array:
+    """A mask of the coordinates that have uniform priors."""
+    mask = np.zeros(target.dim, bool)
+    for _, parameter, columns in target.space.blocks():
+        mask[columns] = isinstance(parameter, Uniform)
+    return mask
+
+
+def _between(target: Target, origins: Array, ends: Array, fractions: Array) -> Array:
+    """The log density (n, m) at fractions of the way, on lines that are straight for a box."""
+    share, boxed = fractions[:, None], uniform_coordinates(target)
+    origins, ends = origins[:, None], ends[:, None]
+    points = (1 - share) * origins + share * ends
+    if boxed.any():
+        inside = special.ndtri((1 - share) * special.ndtr(origins) + share * special.ndtr(ends))
+        points = np.where(boxed & np.isfinite(inside), inside, points)
+    return target(points.reshape(-1, target.dim)).reshape(len(points), -1)
+
+
+def suspicion(target: Target, peaks: Summits, points: Array, heights: Array) -> Array:
+    """How little each point seems to belong to the peak in the same row.
+
+    Within one basin, depth grows as a steady power of the distance from the peak. A point in
+    another basin lies on a slope that leads elsewhere, so the power at its own end is lower.
+    """
+    depth = peaks.heights - heights
+    near, far = peaks.heights - _between(target, peaks.points, points, FRACTIONS).T
+    own_power = np.log(near / depth) / np.log(FRACTIONS[0])
+    inner_power = np.log(far / near) / np.log(FRACTIONS[1] / FRACTIONS[0])
+    lag = np.maximum(inner_power - own_power, 0.5 - np.minimum(own_power, inner_power))
+    return np.where((depth > 0) & np.isfinite(lag), lag, np.inf)
+
+
+def has_valley(target: Target, higher: Summits, lower: Summits) -> Array:
+    """Whether the density dips between the summits in each row."""
+    inner = _between(target, higher.points, lower.points, np.array([0.25, 0.5, 0.75, 0.9]))
+    return inner.min(1) < lower.heights - VALLEY_DEPTH
+
+
+def stands_alone(target: Target, peak: Summits, rng: np.random.Generator) -> bool:
+    """Whether the mass in shells around one peak only falls, from its flanks out to the prior.
+
+    It does not if the peak is a spike on a broad host, or has heavy tails or a bent ridge.
+    """
+    dim, point = target.dim, peak.points[0]
+    directions = rng.standard_normal((PROBE_RAYS // 2, dim))
+    directions = (
+        np.vstack([directions, -directions])
+        / np.tile(np.linalg.norm(directions, axis=1), 2)[:, None]
+    )
+    radii = 2 * (np.sqrt(dim) + 2) * 2.0 ** np.arange(PROBE_DOUBLINGS)
+    offsets = radii[:, None, None] * (directions @ peak.factors[0].T)
+    reach = np.where(target.space.is_bare, np.inf, np.abs(point) + 4)
+    in_prior = np.all(np.abs(point + offsets) < reach, axis=2)
+    log_mass = np.full(in_prior.shape, -np.inf)
+    if in_prior.any():
+        log_mass[in_prior] = along(target, peak.points, offsets[in_prior][None])[0]
+    log_mass += dim * (np.log(radii / np.sqrt(dim))[:, None] + 0.5) - peak.heights[0]
+    return not (np.any(log_mass > -PROBE_MARGIN) or np.any(np.diff(log_mass, axis=0) > 1))

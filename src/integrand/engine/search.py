@@ -1,0 +1,184 @@
+"""Find the modes by climbing from points spread over the prior."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from integrand.engine import rays
+from integrand.numerics.climb import Summits, climb
+from integrand.numerics.curvature import measure
+from integrand.numerics.mixture import Mixture
+from integrand.numerics.weights import normalised
+from integrand.records import Array
+from integrand.run.target import Target
+
+FIRST_CLIMBS = 2
+FEWEST_CLIMBS = 8
+# Climbing goes on to this multiple of the climbs that it took to find the latest mode.
+PATIENCE = 2.5
+# A start whose suspicion is below this is taken to lie in the basin of a known peak.
+EXPLAINED = 0.15
+# Peaks more than this many nats below the best one in Laplace mass are not worth a Hessian.
+RELEVANT = 14.0
+MOST_PEAKS = 256
+# Summits closer than this many standard deviations are one.
+SAME_PLACE = 1.0
+
+
+def as_mixture(peaks: Summits, flattening: float = 1.0) -> Mixture:
+    """The Laplace approximations, weighted by their masses to the power `flattening`."""
+    weights = np.maximum(normalised(flattening * peaks.log_masses), 1e-300)
+    return Mixture.of_normals(weights, peaks.points, peaks.factors)
+
+
+class Search:
+    """The distinct summits found so far."""
+
+    def __init__(self, target: Target) -> None:
+        self.target, dim = target, target.dim
+        self.peaks = Summits(
+            np.empty((0, dim)), np.empty(0), np.empty((0, dim, dim)), np.empty(0, bool)
+        )
+        self.strays = 0  # climbers that ended neither on a smooth summit nor in a known basin
+        self._frames: Mixture | None = None
+
+    @property
+    def relevant(self) -> Summits:
+        """The peaks that may hold mass, the heaviest first."""
+        masses = self.peaks.log_masses
+        order = np.argsort(-masses)[:MOST_PEAKS]
+        heights = self.peaks.heights[order]
+        # A rough summit's width is a guess, so a high one is kept whatever its mass.
+        is_high = ~self.peaks.arrived[order] & (heights > heights[0] - RELEVANT / 2)
+        return self.peaks[order[is_high | (masses[order] > masses.max() - RELEVANT)]]
+
+    def cover(self, starts: Array, heights: Array, spare_calls: float, most_calls: float) -> float:
+        """Climb until the starts are accounted for, and return the smallest basin surely seen.
+
+        Each start is screened against its nearest peak, and the least explained are climbed first.
+        Climbing lasts while it finds modes, up to `most_calls`, and then for up to `spare_calls`.
+        """
+        count, first_call = len(starts), self.target.calls
+        waiting, doubt, screened_against = (
+            np.isfinite(heights),
+            np.full(count, np.inf),
+            np.full(count, np.nan),
+        )
+        climbs = latest_find = 0
+        climbing_calls = 0.0
+        batch = np.argsort(-heights)[: min(FIRST_CLIMBS, waiting.sum())]
+        while len(batch):
+            before = self.target.calls
+            waiting[batch], climbs = False, climbs + len(batch)
+            if self.climb_from(starts[batch], heights[batch]):
+                latest_find = climbs
+            elif latest_find:
+                climbing_calls += self.target.calls - before
+            if not len(self.peaks):
+                batch = np.flatnonzero(waiting)[:FEWEST_CLIMBS]
+                continue
+
+            rows = np.flatnonzero(waiting & (doubt > EXPLAINED))
+            if len(rows):
+                nearest = self.peaks[self._predicted(starts[rows])[0].argmax(0)]
+                changed = nearest.heights != screened_against[rows]
+                rows, nearest = rows[changed], nearest[changed]
+            if len(rows):
+                screened_against[rows] = nearest.heights
+                doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])
+
+            doubtful = np.flatnonzero(waiting & (doubt > EXPLAINED))
+            owed = max(FEWEST_CLIMBS, PATIENCE * latest_find) - climbs
+            if self.target.calls - first_call > most_calls and climbs >= FEWEST_CLIMBS:
+                break
+            if owed <= 0 and (climbing_calls > spare_calls or len(doubtful) == 0):
+                break
+            if len(doubtful) == 0 and climbs >= FEWEST_CLIMBS:
+                break
+            size = max(FEWEST_CLIMBS - FIRST_CLIMBS, climbs // 2)
+            pool = doubtful if len(doubtful) >= FEWEST_CLIMBS else np.flatnonzero(waiting)
+            ranks = np.minimum(2 * _ranks(-doubt[pool]), 2 * _ranks(-heights[pool]) + 1)
+            batch = pool[np.argsort(ranks)[:size]]
+
+        unclimbed = np.count_nonzero(waiting & (doubt > EXPLAINED))
+        return _unseen_share(count) + unclimbed / count * _unseen_share(climbs)
+
+    def climb_from(self, points: Array, heights: Array) -> int:
+        """Climb, keep the new summits, and return how many there are."""
+        ends = climb(self.target, points, heights, retire=self._is_captured)
+        self.strays += int(np.count_nonzero(~ends.arrived))
+        ends = self._new_among(ends)
+        if len(ends) == 0:
+            return 0
+        masses = ends.log_masses
+        heavy = masses > np.concatenate([masses, self.peaks.log_masses]).max() - 2 * RELEVANT
+        if heavy.any():
+            ends = self._new_among(self._polished(ends[heavy]) + ends[~heavy])
+        known = len(self.peaks)
+        self.peaks = self._without_foothills(self.peaks + ends, known)
+        self._frames = as_mixture(self.peaks)
+        return len(self.peaks) - known
+
+    def _polished(self, ends: Summits) -> Summits:
+        """Measure the curvature, and climb on wherever it shows that a climber stopped short."""
+        ends = measure(self.target, ends)
+        for _ in range(3):
+            smooth = ends[ends.arrived]
+            if len(smooth) == 0:
+                break
+            again = climb(self.target, smooth.points, smooth.heights, smooth.factors)
+            if (
+                len(again) < len(smooth)
+                or not (moved := again.heights > smooth.heights + 0.05).any()
+            ):
+                break
+            ends = ends[~ends.arrived] + smooth[~moved] + measure(self.target, again[moved])
+        return ends
+
+    def _predicted(self, points: Array) -> tuple[Array, Array]:
+        """Each peak's normal prediction (k, n) of the log density, and the squared distances."""
+        assert self._frames is not None
+        squared = self._frames.squared_distances(points)
+        return self.peaks.heights[:, None] - squared / 2, squared
+
+    def _is_captured(self, points: Array, heights: Array) -> Array:
+        """Whether each climber is on the flank of a known smooth peak, at the height it predicts."""
+        if self._frames is None:
+            return np.zeros(len(points), bool)
+        predicted, squared = self._predicted(points)
+        fits = np.abs(heights - predicted) < 0.1 + squared / 8
+        return (fits & (squared < 2 * self.target.dim + 8) & self.peaks.arrived[:, None]).any(0)
+
+    def _new_among(self, ends: Summits) -> Summits:
+        """The summits that are not in the same place as a known or a higher one."""
+        if len(ends) == 0:
+            return ends
+        every = self.peaks + ends[np.argsort(-ends.heights)]
+        known = len(self.peaks)
+        squared = as_mixture(every).squared_distances(every.points[known:])
+        level = np.abs(every.heights[:, None] - every.heights[known:]) < SAME_PLACE**2
+        same = np.triu((squared < SAME_PLACE**2) & level, 1 - known)
+        return every[known + np.flatnonzero(~same.any(0))]
+
+    def _without_foothills(self, every: Summits, known: int) -> Summits:
+        """Drop rough summits from which no valley separates the nearest higher one."""
+        squared = as_mixture(every).squared_distances(every.points)
+        rank = _ranks(-every.heights)
+        squared = np.where(rank[:, None] < rank, np.minimum(squared, squared.T), np.inf)
+        higher, index = squared.argmin(0), np.arange(len(every))
+        untested = (index >= known) | (higher >= known)
+        rows = np.flatnonzero(~every.arrived & (rank > 0) & untested)
+        if len(rows):
+            index = np.delete(
+                index, rows[~rays.has_valley(self.target, every[higher[rows]], every[rows])]
+            )
+        return every[index]
+
+
+def _ranks(values: Array) -> Array:
+    return np.argsort(np.argsort(values, kind="stable"))
+
+
+def _unseen_share(tries: int) -> float:
+    """The share that this many independent tries would miss one time in twenty."""
+    return float(1 - 0.05 ** (1 / tries))

@@ -1,0 +1,1 @@
+"""Integrate latent variables out: a `Model` in, a smaller `Model` out."""

@@ -1,0 +1,1 @@
+"""One named method a file: a `Target` in, a record out."""

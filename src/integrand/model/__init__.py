@@ -1,0 +1,1 @@
+"""Parameters, their priors and supports, and the functions of a model."""

@@ -1,0 +1,80 @@
+"""Turn what a user declared for a parameter into a `Parameter`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from integrand.errors import ModelError
+from integrand.model import multivariate
+from integrand.model.parameter import Bare, Parameter
+from integrand.model.supports import Box, Support
+from integrand.model.univariate import Law, Normal, Uniform, Univariate
+
+# SciPy does not export the classes of its frozen multivariate distributions.
+MULTIVARIATE: dict[str, Callable[[Any], Parameter]] = {
+    "multivariate_normal_frozen": multivariate.MultivariateNormal,
+    "multivariate_t_frozen": multivariate.MultivariateT,
+    "dirichlet_frozen": multivariate.Dirichlet,
+    "wishart_frozen": partial(multivariate.Wishart, inverse=False),
+    "invwishart_frozen": partial(multivariate.Wishart, inverse=True),
+}
+
+
+def as_parameter(name: str, declared: Any) -> Parameter:
+    """The parameter for a prior or a bare support, or a `ModelError` that says what is wrong."""
+    if isinstance(declared, Parameter):
+        return declared
+    if isinstance(declared, Support):
+        return Bare(declared)
+    lineage = [kind.__name__ for kind in type(declared).__mro__]
+    family = getattr(declared, "dist", declared)
+    if isinstance(family, stats.rv_discrete) or "DiscreteDistribution" in lineage:
+        raise ModelError(
+            f"The prior of {name!r} is discrete. Sum that parameter out in the likelihood, or fit "
+            "one model for each of its values and compare them."
+        )
+    if lineage[0] in MULTIVARIATE:
+        try:
+            return MULTIVARIATE[lineage[0]](declared)
+        except np.linalg.LinAlgError:
+            raise ModelError(f"The prior of {name!r} has a singular matrix.") from None
+    if callable(declared):
+        raise ModelError(
+            f"The prior of {name!r} is unfrozen. Call it with its arguments, as in "
+            "stats.norm(0, 1) or integrand.real()."
+        )
+    if isinstance(family, stats.rv_continuous) or hasattr(declared, "iccdf"):
+        return _univariate(name, declared)
+    raise ModelError(
+        f"{name!r} is declared as {declared!r}, which is not a supported prior. Give a continuous "
+        "SciPy distribution, or a bare support such as integrand.real() with log_prior. To hold a "
+        "parameter constant, use model.fix."
+    )
+
+
+def _univariate(name: str, prior: Any) -> Parameter:
+    family = type(getattr(prior, "dist", prior))
+    if family is type(stats.vonmises):  # SciPy repeats this density along the whole line.
+        prior = stats.vonmises_line(*prior.args, **prior.kwds)
+    with np.errstate(all="ignore"):
+        low, high = np.broadcast_arrays(*prior.support())
+        if low.size == 0 or not np.all(low < high):
+            raise ModelError(
+                f"The prior of {name!r} has invalid arguments, such as a scale that is not "
+                "positive and finite."
+            )
+        support = Box(low, high, low.shape)
+        if family in (type(stats.norm), stats.Normal):
+            return Normal(prior.mean(), prior.std() if hasattr(prior, "std") else prior.sigma)
+    if family in (type(stats.uniform), stats.Uniform):
+        return Uniform(support)
+    if hasattr(prior, "iccdf"):
+        return Univariate(
+            Law(prior.icdf, prior.iccdf, prior.cdf, prior.ccdf, prior.logpdf), support
+        )
+    return multivariate.from_frozen(prior)

@@ -1,0 +1,112 @@
+"""A likelihood and its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from integrand.errors import ModelError, OptionError
+from integrand.model.declare import as_parameter
+from integrand.model.density import Density, Held, UserDensity
+from integrand.model.parameter import Parameter
+from integrand.model.space import describe, shaped
+from integrand.model.supports import Box
+from integrand.records import Array
+
+
+class Model:
+    """A log likelihood, and a prior or a bare support for each of its parameters.
+
+    Parameters
+    ----------
+    log_likelihood
+        A function of the parameters that it names, or of all of them through `**values`. It
+        returns one number, with every constant kept.
+    parameters
+        Maps each name to a SciPy distribution, to `periodic`, or to a bare support such as
+        `real()`. It may be empty.
+    log_prior
+        The normalised log density of the bare parameters, given the rest.
+    gradient, hessian
+        Derivatives of `log_likelihood` in the parameters as declared. The gradient is a mapping
+        from names, or one vector. Vectors and the Hessian list all entries, flattened in order.
+    vectorized
+        Whether these functions take a leading batch axis on each argument.
+    """
+
+    parameters: dict[str, Parameter]
+    likelihood: Density
+    prior: Density | None
+    fixed: dict[str, Array]  # the values given to `fix`
+    # Holding a bare parameter leaves its density in `log_prior`, which then needs normalising.
+    prior_is_conditioned: bool
+
+    def __init__(
+        self,
+        log_likelihood: Callable[..., Any],
+        parameters: Mapping[str, Any],
+        *,
+        log_prior: Callable[..., Any] | None = None,
+        gradient: Callable[..., Any] | None = None,
+        hessian: Callable[..., Any] | None = None,
+        vectorized: bool = False,
+    ) -> None:
+        if not isinstance(parameters, Mapping) or not all(isinstance(k, str) for k in parameters):
+            raise ModelError(f"parameters must map names to priors, but it is {parameters!r}.")
+        self.parameters = {name: as_parameter(name, prior) for name, prior in parameters.items()}
+        self.fixed, self.prior_is_conditioned = {}, False
+        names = list(parameters)
+        # Adapters hand over a ready `Density`.
+        if isinstance(log_likelihood, Density):
+            self.likelihood = log_likelihood
+        else:
+            self.likelihood = UserDensity(
+                log_likelihood, names, "log_likelihood", vectorized, gradient, hessian
+            )
+        if log_prior is None or isinstance(log_prior, Density):
+            self.prior = log_prior
+        else:
+            self.prior = UserDensity(log_prior, names, "log_prior", vectorized)
+
+    @property
+    def bare_names(self) -> list[str]:
+        """The parameters that were declared with a support and no prior."""
+        return [name for name, parameter in self.parameters.items() if not parameter.has_prior]
+
+    def fix(self, /, **values: Any) -> Model:
+        """A smaller model, with these parameters held at the given values.
+
+        The other declared priors stay as they are. The prior of the other bare parameters is
+        `log_prior`, conditioned on the held values.
+        """
+        held, names = self._checked(values), list(self.parameters)
+        for name, value in held.items():
+            support = self.parameters[name].support
+            # A null hypothesis may lie on a bound, but not past it.
+            if isinstance(support, Box) and np.any(value.clip(support.low, support.high) != value):
+                raise OptionError(f"{describe({name: value})} is outside its support.")
+        rest = {name: parameter for name, parameter in self.parameters.items() if name not in held}
+        smaller = Model(Held(self.likelihood, names, held), rest)
+        holds_bare = any(name in held for name in self.bare_names)
+        if self.prior is not None and (smaller.bare_names or not holds_bare):
+            smaller.prior = Held(self.prior, names, held)
+            smaller.prior_is_conditioned = self.prior_is_conditioned or holds_bare
+        smaller.fixed = self.fixed | held
+        return smaller
+
+    def log_likelihood(self, /, **values: Any) -> float:
+        """The log likelihood at one point."""
+        point = self._checked(values)
+        if missing := [name for name in self.parameters if name not in point]:
+            raise OptionError(f"The point gives no value for {missing}.")
+        return float(self.likelihood({name: point[name][None] for name in self.parameters}, 1)[0])
+
+    def _checked(self, values: Mapping[str, Any]) -> dict[str, Array]:
+        if unknown := [name for name in values if name not in self.parameters]:
+            raise ModelError(f"{unknown} are not among the parameters {list(self.parameters)}.")
+        return {name: shaped(name, value, self.parameters[name]) for name, value in values.items()}
+
+    def __repr__(self) -> str:
+        return f"<Model of {', '.join(self.parameters) or 'no parameters'}>"

@@ -1,0 +1,133 @@
+"""All of a model's parameters as one vector of standard coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from integrand.errors import OptionError
+from integrand.model.parameter import Parameter
+from integrand.records import Array, Values
+
+# The variables in which a density is expressed. Its modes depend on that, and its integral does not.
+Scale: TypeAlias = Literal["standard", "unconstrained", "natural"]
+
+# Central differences of the maps, which are smooth and of unit scale, are best near eps^(1/3).
+MAP_STEP = 1e-5
+
+
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """Labels such as `beta[0]`, in the order of the flattened array."""
+    return [f"{name}[{','.join(map(str, at))}]" if at else name for at in np.ndindex(shape)]
+
+
+def point_of(values: Values, row: int) -> dict[str, Any]:
+    """One point of a batch, with plain floats for scalars."""
+    return {k: float(v[row]) if v.ndim == 1 else v[row].copy() for k, v in values.items()}
+
+
+def describe(point: Mapping[str, Any]) -> str:
+    """A point as text for a message."""
+    entries = (
+        f"{name}={np.array2string(np.asarray(value), threshold=20, separator=', ')}"
+        for name, value in point.items()
+    )
+    return ", ".join(entries) or "no parameters"
+
+
+class Space:
+    """Maps points (n, dim) in standard coordinates to named values, and back."""
+
+    def __init__(self, parameters: Mapping[str, Parameter], scale: Scale = "standard") -> None:
+        self.parameters, self.scale = parameters, scale
+        sizes = [parameter.support.size for parameter in parameters.values()]
+        self._starts, self.dim = np.cumsum([0, *sizes]), sum(sizes)
+        self.is_bare = np.repeat([not p.has_prior for p in parameters.values()], sizes).astype(bool)
+
+    def blocks(self) -> Iterator[tuple[str, Parameter, slice]]:
+        for index, (name, parameter) in enumerate(self.parameters.items()):
+            yield name, parameter, slice(self._starts[index], self._starts[index + 1])
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The name of the free entry behind each coordinate."""
+        return tuple(
+            label
+            for name, p in self.parameters.items()
+            for label in np.take(entry_names(name, p.support.shape), p.support.free).tolist()
+        )
+
+    def transform(self, z: Array) -> tuple[Values, Array]:
+        """The values, and the log of the declared priors times the Jacobian on `scale`."""
+        values, log_weight = {}, np.zeros(len(z))
+        for name, parameter, columns in self.blocks():
+            values[name], terms = self._transform(parameter, z[:, columns])
+            log_weight += terms.sum(1)
+        return values, log_weight
+
+    def values(self, z: Array) -> Values:
+        with np.errstate(all="ignore"):
+            return self.transform(z)[0]
+
+    def invert(self, values: Values) -> Array:
+        return np.hstack([p.invert(values[name]) for name, p in self.parameters.items()])
+
+    def on_scale(self, z: Array) -> Array:
+        """The same points in the unconstrained variables, or as the natural free entries."""
+        pairs = zip(self.parameters.values(), self.values(z).values(), strict=True)
+        if self.scale == "natural":
+            return np.hstack([x.reshape(len(z), -1)[:, p.support.free] for p, x in pairs])
+        return np.hstack([p.support.unconstrain(x) for p, x in pairs])
+
+    def locate(self, point: Mapping[str, Any], default: Array) -> Array:
+        """The coordinates of a user's point, with those of `default` for what it leaves out."""
+        z = default.copy()
+        if unknown := [name for name in point if name not in self.parameters]:
+            raise OptionError(f"{unknown} are not among the parameters {list(self.parameters)}.")
+        for name, parameter, columns in self.blocks():
+            if name in point:
+                z[columns] = parameter.invert(shaped(name, point[name], parameter)[None])[0]
+                if not np.isfinite(z[columns]).all():
+                    where = describe({name: point[name]})
+                    raise OptionError(f"{where} is not strictly inside that parameter's support.")
+        return z
+
+    def pull_back(self, z: Array, gradients: Values) -> Array:
+        """The gradient in z of the log weight plus a function with these gradients in the values."""
+        total = np.empty_like(z)
+        for name, parameter, columns in self.blocks():
+            block, outer = z[:, columns], gradients[name].reshape(len(z), -1)
+            if (slope := parameter.slope) is not None:
+                total[:, columns] = outer * slope - block * parameter.has_prior
+                continue
+            size, axis = block.shape[1], () if parameter.is_elementwise else 1
+            slopes = []
+            for step in MAP_STEP * (
+                np.ones((1, size)) if parameter.is_elementwise else np.eye(size)
+            ):
+                x, terms = self._transform(parameter, np.vstack([block + step, block - step]))
+                rise, gain = (np.subtract(*np.split(a.reshape(len(x), -1), 2)) for a in (x, terms))
+                slopes.append((outer * rise).sum(axis) + gain.sum(axis))
+            total[:, columns] = np.column_stack(slopes) / (2 * MAP_STEP)
+        return total
+
+    def _transform(self, parameter: Parameter, z: Array) -> tuple[Array, Array]:
+        x, terms = parameter.transform(z)
+        if self.scale == "standard" or (self.scale == "unconstrained" and not parameter.has_prior):
+            return x, terms
+        terms = parameter.log_prior(x)
+        if self.scale == "unconstrained":
+            jacobian = parameter.support.constrain(parameter.support.unconstrain(x))[1]
+            terms = terms + (jacobian if parameter.is_elementwise else jacobian.sum(1)[:, None])
+        return x, terms
+
+
+def shaped(name: str, value: Any, parameter: Parameter) -> Array:
+    """A user's value for a parameter, as a float array of its shape."""
+    try:
+        return np.broadcast_to(np.asarray(value, dtype=float), parameter.support.shape).copy()
+    except (TypeError, ValueError):
+        shape = parameter.support.shape
+        raise OptionError(f"{name!r} takes numbers of shape {shape}, not {value!r}.") from None

@@ -1,0 +1,174 @@
+"""BFGS from many starts, all advancing in one batch.
+
+Each climber keeps a factor of its inverse Hessian (Dennis and Schnabel 1983, section 9.2), and takes
+finite differences along that factor's columns. Steps therefore follow the local scale, whatever the
+units and correlations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from integrand.records import Array
+
+# A climber has arrived when its next step promises to gain less than this.
+ARRIVED = 1e-5
+# It has stalled, as at a cliff or a kink, after this many failed steps with little gain between.
+STALL_FAILURES = 6
+LITTLE_GAIN = 0.02
+# The share of the promised gain that a step must deliver (Armijo's condition).
+SUFFICIENT = 1e-3
+# Each step may assume at least this share of the curvature assumed so far (Powell's damping).
+DAMPING = 0.1
+FIRST_DIFFERENCE = 1e-3
+
+
+class Surface(Protocol):
+    """A log density on batches of points (n, d)."""
+
+    has_gradient: bool
+
+    @property
+    def precision(self) -> float: ...
+
+    def __call__(self, z: Array) -> Array: ...
+
+    def with_gradient(self, z: Array) -> tuple[Array, Array]: ...
+
+
+@dataclass(frozen=True)
+class Summits:
+    """Where climbers ended. `factors` are square roots of their inverse Hessians."""
+
+    points: Array
+    heights: Array
+    factors: Array
+    arrived: Array
+
+    def __len__(self) -> int:
+        return len(self.heights)
+
+    def __getitem__(self, rows: Array | slice) -> Summits:
+        return Summits(
+            self.points[rows], self.heights[rows], self.factors[rows], self.arrived[rows]
+        )
+
+    def __add__(self, other: Summits) -> Summits:
+        return Summits(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    @property
+    def log_masses(self) -> Array:
+        """Laplace's approximation to the log integral around each."""
+        constant = self.points.shape[1] / 2 * np.log(2 * np.pi)
+        return self.heights + np.linalg.slogdet(self.factors)[1] + constant
+
+
+def along(surface: Surface, points: Array, offsets: Array) -> Array:
+    """The surface at points (n, d) plus offsets (n, m, d), as (n, m)."""
+    return surface((points[:, None] + offsets).reshape(-1, points.shape[1])).reshape(
+        offsets.shape[:2]
+    )
+
+
+def rounding_noise(surface: Surface, heights: Array) -> Array:
+    return 4 * surface.precision * np.abs(heights)
+
+
+def climb(
+    surface: Surface,
+    points: Array,
+    heights: Array,
+    factors: Array | None = None,
+    retire: Callable[[Array, Array], Array] | None = None,
+) -> Summits:
+    """Climb from each point. Climbers for which `retire(points, heights)` is true are dropped."""
+    (count, dim), points, heights = points.shape, points.copy(), heights.copy()
+    if factors is None:
+        factors, slopes = _first_frame(surface, points, heights)
+    else:
+        gradient = surface.with_gradient(points)[1] if surface.has_gradient else None
+        factors, slopes = factors.copy(), _slopes(surface, points, heights, factors, gradient)
+    reach, cut = np.full(count, np.sqrt(dim)), np.ones(count)
+    failures, gained = np.zeros(count), np.zeros(count)
+    kept, arrived = np.ones(count, bool), np.zeros(count, bool)
+
+    for _ in range(60 + 4 * dim):
+        promise = 0.5 * (slopes**2).sum(1)
+        arrived = promise < ARRIVED + 10 * dim * rounding_noise(surface, heights)
+        rows = np.flatnonzero(kept & ~arrived & (failures < STALL_FAILURES) & np.isfinite(promise))
+        if len(rows) == 0:
+            break
+        direction = (factors[rows] @ slopes[rows, :, None])[:, :, 0]
+        length = np.linalg.norm(direction, axis=1)
+        share = cut[rows] * np.minimum(1, reach[rows] / length)
+        trial = points[rows] + share[:, None] * direction
+        found, gradient = (
+            surface.with_gradient(trial) if surface.has_gradient else (surface(trial), None)
+        )
+        gain, linear = found - heights[rows], 2 * share * promise[rows]
+        good = gain > SUFFICIENT * linear
+
+        # A failed step is cut to the top of the parabola through what is known.
+        cut[rows] = np.where(good, 1, cut[rows] * np.fmax(linear / (2 * (linear - gain)), 0.1))
+        failures[rows] += ~good
+        rows, share, length = rows[good], share[good], length[good]
+        points[rows], heights[rows] = trial[good], found[good]
+        reach[rows] = np.maximum(reach[rows] / 2, 4 * share * length)
+        gained[rows] += gain[good]
+        progressing = rows[gained[rows] > LITTLE_GAIN]
+        failures[progressing], gained[progressing] = 0, 0
+        if retire is not None and len(rows):
+            kept[rows] = ~retire(points[rows], heights[rows])
+        if (going := kept[rows]).any():
+            rows, gradient = rows[going], None if gradient is None else gradient[good][going]
+            new = _slopes(surface, points[rows], heights[rows], factors[rows], gradient)
+            step = share[going, None] * slopes[rows]
+            factors[rows], slopes[rows] = _update(factors[rows], step, slopes[rows], new)
+
+    usable = kept & np.isfinite(np.linalg.slogdet(factors)[1])
+    return Summits(points, heights, factors, arrived)[usable]
+
+
+def _first_frame(surface: Surface, points: Array, heights: Array) -> tuple[Array, Array]:
+    """A diagonal frame from the curvature along each axis, and the slopes in it."""
+    widest = np.maximum(1, np.abs(points) / 4)
+    size = np.maximum(FIRST_DIFFERENCE, np.cbrt(np.minimum(rounding_noise(surface, heights), 1e-3)))
+    steps, axes = size[:, None] * widest, np.eye(points.shape[1])
+    offsets = steps[:, :, None] * axes
+    up, down = np.split(
+        along(surface, points, np.hstack([offsets, -offsets])) - heights[:, None], 2, 1
+    )
+    valid = np.isfinite(up + down)
+    scales = np.where(valid, np.minimum(steps / np.sqrt(np.abs(up + down)), widest), 100 * steps)
+    return scales[:, :, None] * axes, np.where(valid, (up - down) / (2 * steps) * scales, 0)
+
+
+def _slopes(
+    surface: Surface, points: Array, heights: Array, factors: Array, gradient: Array | None
+) -> Array:
+    """The derivatives along each column of the factors."""
+    if gradient is not None:
+        return (gradient[:, None] @ factors)[:, 0]
+    # With unit curvature, this step balances truncation against rounding.
+    step = np.clip(2 * np.sqrt(rounding_noise(surface, heights)), 1e-5, 0.3)[:, None]
+    rise = along(surface, points, step[:, :, None] * factors.mT) - heights[:, None]
+    return np.where(np.isfinite(rise), rise / step, 0)
+
+
+def _update(factors: Array, step: Array, old: Array, new: Array) -> tuple[Array, Array]:
+    """The BFGS update of each factor, and the new slopes in its columns."""
+    change, length = old - new, (step**2).sum(1, keepdims=True)
+    curvature = (step * change).sum(1, keepdims=True)
+    floor = np.maximum(curvature, DAMPING * length)
+    change += (floor - curvature) / length * step
+    twist = step / np.sqrt(length * floor) - change / floor
+    return (
+        factors + (factors @ step[:, :, None]) * twist[:, None],
+        new + twist * (step * new).sum(1, keepdims=True),
+    )

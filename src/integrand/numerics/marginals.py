@@ -1,0 +1,108 @@
+"""A layer that makes each coordinate standard normal, whatever its skew, tails or edges.
+
+This is the marginal step of Gaussianisation (Chen and Gopinath 2000).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import interpolate, special
+
+from integrand.numerics.weights import effective_size, weighted_quantile
+from integrand.records import Array
+
+CELLS = 48
+# Quantiles at every 24th, 12th, ... node are interpolated. Each coordinate takes the best.
+STRIDES = (24, 12, 6, 3, 2)
+# The outermost quantile has this many effective points beyond it.
+TAIL_POINTS = 5
+# Past the outermost quantile, these further nodes stretch the map by these factors. Too wide a tail
+# wastes a few draws, and too narrow a tail ruins the weights.
+TAIL_NODES = np.array([0.6, 1.2, 1e9])
+TAIL_STRETCH = np.array([1.2, 1.8, 3.0])
+# The charge for each quantile, in nats: twice Akaike's, since the best of several is taken.
+PENALTY = 2.0
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """Standardises each coordinate, and then maps those in `bent` through a table."""
+
+    mean: Array  # (d, 1)
+    sd: Array  # (d, 1)
+    bent: Array  # (b,)
+    nodes: Array  # (m,), in the base
+    tables: Array  # (b, m), the standardised coordinates at the nodes
+    slopes: Array  # (b, m - 1), of the nodes by the tables
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        u = (x - self.mean) / self.sd
+        log_determinant = np.full(x.shape[1], -np.log(self.sd).sum())
+        if len(self.bent):
+            rows = u[self.bent]
+            cells = np.array(
+                [t[1:-1].searchsorted(r) for t, r in zip(self.tables, rows, strict=True)]
+            )
+            slopes, anchors = self._pieces(cells)
+            u[self.bent] = self.nodes[anchors] + slopes * (rows - self._at(self.tables, anchors))
+            log_determinant += np.log(slopes).sum(0)
+        return u, log_determinant
+
+    def inverse(self, u: Array) -> Array:
+        x = u.copy()
+        if len(self.bent):
+            rows = u[self.bent]
+            slopes, anchors = self._pieces(self.nodes[1:-1].searchsorted(rows))
+            x[self.bent] = self._at(self.tables, anchors) + (rows - self.nodes[anchors]) / slopes
+        return self.mean + self.sd * x
+
+    def _pieces(self, cells: Array) -> tuple[Array, Array]:
+        # The first node is so far out that measuring from it would lose all precision.
+        return self._at(self.slopes, cells), np.maximum(cells, 1)
+
+    @staticmethod
+    def _at(table: Array, columns: Array) -> Array:
+        return table.take(columns + table.shape[1] * np.arange(len(table))[:, None])
+
+
+def fit_marginals(x: Array, weights: Array) -> Marginals:
+    """Fit points (d, n) whose weights sum to one. A coordinate that looks normal stays linear."""
+    count, mean = effective_size(weights), (x @ weights)[:, None]
+    sd = np.sqrt((x - mean) ** 2 @ weights)[:, None] + 1e-300
+    reach = -special.ndtri(min(TAIL_POINTS / count, 0.1))
+    fine = np.linspace(-reach, reach, 2 * CELLS + 1)
+    nodes, mass = fine[::2], np.diff(special.ndtr(fine[::2]))
+    both = np.array(
+        [weighted_quantile(row, weights, special.ndtr(fine)) for row in (x - mean) / sd]
+    )
+    both += 1e-6 * fine  # Repeated points must not make a map flat.
+    quantiles, middles = both[:, ::2], both[:, 1::2]
+
+    def score(table: Array) -> Array:
+        """The mean log density of the data, represented by the middles of their cells."""
+        u = np.array([np.interp(m, t, nodes) for m, t in zip(middles, table, strict=True)])
+        cells = np.minimum(((u - nodes[0]) / (nodes[1] - nodes[0])).astype(int), CELLS - 1)
+        widths = np.take_along_axis(np.diff(table), cells, axis=1) / (nodes[1] - nodes[0])
+        return (-0.5 * u**2 - np.log(widths)) @ mass
+
+    best, tables = -0.5 * middles**2 @ mass - 2 * PENALTY / count, np.zeros_like(quantiles)
+    for stride in STRIDES:
+        curve = interpolate.PchipInterpolator(nodes[::stride], quantiles[:, ::stride], axis=1)
+        table = curve(nodes) + 1e-6 * nodes
+        scores = score(table) - PENALTY * (CELLS / stride + 1) / count
+        tables[scores > best], best = table[scores > best], np.maximum(scores, best)
+
+    bent = np.flatnonzero(tables.any(1))
+    tables, inward = tables[bent], CELLS // 8
+
+    def beyond(end: int, inner: int) -> Array:
+        slope = (tables[:, [end]] - tables[:, [inner]]) / (nodes[end] - nodes[inner])
+        stretched = np.maximum(slope * TAIL_STRETCH, [0, 0.1, 0.5])
+        return np.cumsum(stretched * np.diff(TAIL_NODES, prepend=0), axis=1)
+
+    below, above = tables[:, :1] - beyond(0, inward), tables[:, -1:] + beyond(-1, -1 - inward)
+    tables = np.hstack([below[:, ::-1], tables, above])
+    nodes = np.concatenate([-reach - TAIL_NODES[::-1], nodes, reach + TAIL_NODES])
+    return Marginals(mean, sd, bent, nodes, tables, np.diff(nodes) / np.diff(tables))

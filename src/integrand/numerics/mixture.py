@@ -1,0 +1,149 @@
+"""The proposal: a mixture whose components are maps of one heavy-tailed base distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from integrand.numerics.sobol import sobol
+from integrand.numerics.weights import log_sum_exp
+from integrand.records import Array
+
+# The base is a standard normal, with this share of a t. That bounds the weights of any posterior
+# with lighter tails, and costs a normal one at most this share of its draws.
+TAIL_SHARE = 0.1
+TAIL_DF = 4.0
+# Work arrays of about this many entries stay in the processor's cache.
+CHUNK_ENTRIES = 2**17
+
+
+class Layer(Protocol):
+    """An invertible map of points (d, n), with the coordinates on the first axis for speed."""
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """The points nearer the base, and the log determinant of the Jacobian."""
+
+    def inverse(self, u: Array) -> Array: ...
+
+
+def log_base_parts(squared_radius: Array, dim: int) -> tuple[Array, Array]:
+    """The log densities of the base's normal part and its t part, each with its share."""
+    half = (TAIL_DF + dim) / 2
+    t_constant = special.gammaln(half) - special.gammaln(TAIL_DF / 2)
+    t_constant += np.log(TAIL_SHARE) + (half - dim / 2) * np.log(TAIL_DF) - dim / 2 * np.log(np.pi)
+    normal = np.log1p(-TAIL_SHARE) - dim / 2 * np.log(2 * np.pi) - squared_radius / 2
+    return normal, t_constant - half * np.log(TAIL_DF + squared_radius)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Component k draws u from the base, undoes `layers[k]`, and gives `means[k] + factors[k] u`."""
+
+    weights: Array  # (k,), summing to one
+    means: Array  # (k, d)
+    factors: Array  # (k, d, d)
+    layers: tuple[tuple[Layer, ...], ...]
+
+    @classmethod
+    def of_normals(cls, weights: Array, means: Array, factors: Array) -> Mixture:
+        return cls(weights / weights.sum(), means, factors, ((),) * len(means))
+
+    @classmethod
+    def single(cls, mean: Array, factor: Array, layers: tuple[Layer, ...] = ()) -> Mixture:
+        return cls(np.ones(1), mean[None], factor[None], (layers,))
+
+    @classmethod
+    def join(cls, parts: Sequence[Mixture], shares: Sequence[float] | Array) -> Mixture:
+        weights = np.concatenate([p.weights * s for p, s in zip(parts, shares, strict=True)])
+        return cls(
+            weights / weights.sum(),
+            np.concatenate([part.means for part in parts]),
+            np.concatenate([part.factors for part in parts]),
+            sum((part.layers for part in parts), ()),
+        )
+
+    def select(self, indices: Array | list[int]) -> Mixture:
+        weights, layers = self.weights[indices], tuple(self.layers[k] for k in indices)
+        return Mixture(weights / weights.sum(), self.means[indices], self.factors[indices], layers)
+
+    def with_weights(self, weights: Array) -> Mixture:
+        return replace(self, weights=weights / weights.sum())
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def dim(self) -> int:
+        return int(self.means.shape[1])
+
+    @cached_property
+    def whiteners(self) -> Array:
+        return np.linalg.inv(self.factors)
+
+    @cached_property
+    def log_volumes(self) -> Array:
+        return np.linalg.slogdet(self.factors)[1]
+
+    def whiten(self, x: Array) -> Array:
+        """Points (n, d) in each component's affine frame, as (k, d, n)."""
+        return self.whiteners @ (np.ascontiguousarray(x.T) - self.means[:, :, None])
+
+    def squared_distances(self, x: Array) -> Array:
+        """The squared Mahalanobis distance of each point from each component, as (k, n)."""
+        whitened = (self.whiten(part) for part in self._chunks(x))
+        return np.hstack([np.einsum("kdn,kdn->kn", u, u) for u in whitened])
+
+    def to_latent(self, x: Array) -> tuple[Array, Array]:
+        """Base points (k, d, n), and each component's weighted density in two parts (2k, n)."""
+        u = self.whiten(x)
+        log_scale = np.repeat((np.log(self.weights) - self.log_volumes)[:, None], len(x), axis=1)
+        for k, layers in enumerate(self.layers):
+            for layer in layers:
+                u[k], log_determinant = layer.forward(u[k])
+                log_scale[k] += log_determinant
+        normal, t = log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim)
+        # fmax turns the NaN of a point so far out that a layer overflowed into zero density.
+        return u, np.fmax(np.vstack([normal + log_scale, t + log_scale]), -np.inf)
+
+    def from_latent(self, component: Array, u: Array) -> Array:
+        """Points (n, d) from base points (n, d), each through its own component."""
+        x = np.empty_like(u)
+        for k in np.flatnonzero(np.bincount(component)):
+            rows = component == k
+            part = u[rows].T
+            for layer in reversed(self.layers[k]):
+                part = layer.inverse(part)
+            x[rows] = (self.factors[k] @ part).T + self.means[k]
+        return x
+
+    def log_density(self, x: Array) -> Array:
+        return np.concatenate([log_sum_exp(self.to_latent(part)[1]) for part in self._chunks(x)])
+
+    def responsibilities(self, x: Array) -> Array:
+        """The chance (k, n) that each point came from each component."""
+        terms = np.hstack([self.to_latent(part)[1] for part in self._chunks(x)])
+        both = np.exp(terms - terms.max(0))
+        return np.nan_to_num((both[: len(self)] + both[len(self) :]) / both.sum(0))
+
+    def from_uniform(self, uniform: Array) -> Array:
+        """Draws from uniform points (n, d + 1), whose first column picks component and tail."""
+        edges = np.concatenate([[0], np.cumsum(self.weights)])
+        component = np.minimum(np.searchsorted(edges, uniform[:, 0], "right"), len(self)) - 1
+        within = (uniform[:, 0] - edges[component]) / self.weights[component]
+        u, heavy = special.ndtri(uniform[:, 1:]), within < TAIL_SHARE
+        chi_squared = 2 * special.gammaincinv(TAIL_DF / 2, within[heavy] / TAIL_SHARE)
+        u[heavy] *= np.sqrt(TAIL_DF / chi_squared)[:, None]
+        return self.from_latent(component, u)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Evenly spread draws."""
+        return self.from_uniform(sobol(count, self.dim + 1, rng))
+
+    def _chunks(self, x: Array) -> Iterator[Array]:
+        size = max(1024, CHUNK_ENTRIES // (len(self) * self.dim))
+        return (x[start : start + size] for start in range(0, len(x), size))

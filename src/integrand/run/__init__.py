@@ -1,0 +1,1 @@
+"""The one place that calls a model: counts, budgets, bad values and progress."""
