@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from integrand.errors import ModelError, OptionError
+from integrand.model.context import Context, Normalisation
 from integrand.model.declare import as_parameter
 from integrand.model.density import Density, Held, UserDensity
 from integrand.model.parameter import Parameter
-from integrand.model.space import describe, shaped
+from integrand.model.space import Scale, Space, describe, shaped
 from integrand.model.supports import Box
 from integrand.records import Array
 
@@ -42,6 +43,8 @@ class Model:
     fixed: dict[str, Array]  # the values given to `fix`
     # Holding a bare parameter leaves its density in `log_prior`, which then needs normalising.
     prior_is_conditioned: bool
+    context = Context()
+    normalisation: Normalisation | None = None  # set where a library vouches for the prior
 
     def __init__(
         self,
@@ -75,6 +78,21 @@ class Model:
         """The parameters that were declared with a support and no prior."""
         return [name for name, parameter in self.parameters.items() if not parameter.has_prior]
 
+    def space(self, scale: Scale = "standard") -> Space:
+        """The map from standard coordinates to the parameters."""
+        return Space(self.parameters, scale)
+
+    def declared(self, bare: Collection[str] = ()) -> Model:
+        """The same model, with a map of its own for each parameter and nothing reparametrised.
+
+        A model from another library leaves the priors of `bare` in `log_prior`.
+        """
+        return self
+
+    def parameters_among(self, draws: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A sampler's variables (chain, draw, ...), with the parameters that they imply."""
+        return draws
+
     def fix(self, /, **values: Any) -> Model:
         """A smaller model, with these parameters held at the given values.
 
@@ -93,7 +111,7 @@ class Model:
         if self.prior is not None and (smaller.bare_names or not holds_bare):
             smaller.prior = Held(self.prior, names, held)
             smaller.prior_is_conditioned = self.prior_is_conditioned or holds_bare
-        smaller.fixed = self.fixed | held
+        smaller.fixed, smaller.context = self.fixed | held, self.context
         return smaller
 
     def log_likelihood(self, /, **values: Any) -> float:

@@ -1,0 +1,27 @@
+"""What a modelling library knows of a model, apart from its density. All of it is plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from integrand.records import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """A model's data, and the names and labels of its axes."""
+
+    observed: Mapping[str, Array] = field(default_factory=dict)  # NaN where an entry is masked
+    holds_all_data: bool = False  # whether the likelihood is the density of `observed` alone
+    dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    coords: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """What stands between a model's integral and its evidence. By default, nothing does."""
+
+    refusal: str = ""  # why there is no evidence
+    doubtful: tuple[str, ...] = ()  # priors that must be shown to integrate to one
+    constrained: tuple[str, ...] = ()  # restrictions, after which the prior must be renormalised
