@@ -85,7 +85,8 @@ class Mode:
     """A local maximum of a density, and the normal that matches its curvature.
 
     `point` maps names to values as declared. `covariance` is on `scale`, and its rows are the
-    free entries listed in `order`. `log_mass` is the log integral of that normal bump.
+    free entries listed in `order`. `log_mass` is the log integral of that normal bump. Entries
+    in `on_boundary` have their maximum on a bound of the support, and NaN for a covariance.
     """
 
     point: Mapping[str, Any]
@@ -94,6 +95,12 @@ class Mode:
     covariance: Array
     scale: str
     order: tuple[str, ...]
+    on_boundary: tuple[str, ...] = ()
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """The root of each variance, on `scale`."""
+        return dict(zip(self.order, np.sqrt(np.diag(self.covariance)).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -133,6 +140,9 @@ class Outcome:
     unseen_mass: float = 0.0  # the share of the posterior that the sample may lack
     notes: tuple[str, ...] = ()
     proposal: Any = None  # the `Mixture` from which more points can be drawn
+    # A named method's other values of the log integral, each with the method's own error.
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
+    approximation: Any = None  # a named method's `Approximation`, if it has a density
 
     @property
     def failures(self) -> dict[str, Check]:

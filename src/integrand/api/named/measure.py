@@ -1,0 +1,111 @@
+"""Measure a named method's error against a checked reference."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from integrand.api.outcomes import result_for
+from integrand.api.result import Result
+from integrand.api.running import Run
+from integrand.engine.goal import Goal
+from integrand.engine.pipeline import integrate
+from integrand.errors import OptionError, UnreliableError
+from integrand.model.model import Model
+from integrand.records import Array, Estimate, Outcome
+
+Reference: TypeAlias = bool | Result
+
+# The first reference is rough. It is sharpened only if it blurs the distance that it finds.
+FIRST_GOAL = Goal(0.03, 2000)
+SHARPEST = 0.008
+RESOLUTION = 4.0
+
+
+def require_choice(choices: tuple[str, ...], **options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, str) and value in choices):
+            raise OptionError(f"{name} must be one of {list(choices)}, not {value!r}.")
+
+
+def require_usable(model: Model, check: Reference) -> None:
+    """Refuse, before any work, what no named method can use."""
+    if not isinstance(check, bool | np.bool_ | Result):
+        raise OptionError(f"check must be True, False or a result of fit, not {check!r}.")
+    if isinstance(check, Result) and check.model is not model:
+        raise OptionError("The result given as check belongs to another model.")
+    if isinstance(model, Model) and not model.parameters:
+        raise OptionError(
+            "The model has no parameters, so there is nothing to approximate. Use fit."
+        )
+
+
+def against(value: Any, reference: Estimate | None, integral: str, method: str) -> Estimate:
+    """A value, with the error that its distance from a reference shows."""
+    if reference is None:
+        return Estimate(value, np.full(np.shape(value), np.inf)[()], integral, method)
+    error = np.nan_to_num(
+        np.hypot(value - reference.value, reference.error), nan=np.inf, posinf=np.inf
+    )
+    return Estimate(value, error, integral, method, reference.diagnostics)
+
+
+def checked(
+    run: Run, own: Outcome, check: Reference, hints: Array | None = None, floor: float = 0.0
+) -> tuple[Outcome, Result | None]:
+    """A method's outcome with its measured error, of at least `floor`, and the reference."""
+    estimates = dict(own.estimates)
+    if np.isfinite(own.error):
+        estimates["unchecked"] = Estimate(own.log_integral, own.error, "log integral", own.method)
+    own = replace(own, estimates=estimates)
+    if own.failures:
+        return _unmeasured(own, next(iter(own.failures.values())).remedy), None
+    if isinstance(check, Result):
+        reference = check.reference or check
+    elif not check:
+        return _unmeasured(own, "The error is unknown, since check=False."), None
+    else:
+        try:
+            reference = _reference(
+                run, own.log_integral, run.hints(None) if hints is None else hints
+            )
+        except UnreliableError as failure:
+            return _unmeasured(own, f"The error is unknown, since fit failed. {failure}"), None
+
+    truth = reference.log_integral
+    checks = {**own.checks, **{f"reference_{k}": c for k, c in reference.diagnostics.items()}}
+    own = replace(own, checks=checks, smallest_basin=reference.smallest_basin)
+    if not np.isfinite(truth.error):
+        return _unmeasured(own, "The error is unknown, since the reference failed."), reference
+    error = max(floor, float(against(own.log_integral, truth, "", "").error))
+    note = f"The error is the distance to the reference's log integral of {truth}."
+    return replace(own, error=error, notes=(*own.notes, note)), reference
+
+
+def measured(
+    run: Run, own: Outcome, check: Reference, hints: Array | None = None, floor: float = 0.0
+) -> Result:
+    """The result for `checked`."""
+    outcome, reference = checked(run, own, check, hints, floor)
+    return result_for(run.target.model, outcome, run.target.calls, run.seed, reference)
+
+
+def _unmeasured(own: Outcome, why: str) -> Outcome:
+    return replace(own, error=np.inf, notes=(*own.notes, why))
+
+
+def _reference(run: Run, value: float, hints: Array) -> Result:
+    target, before = run.target, run.target.calls
+    # The method's undefined points may be in other coordinates. The reference finds its own.
+    target.ledger.undefined.clear()
+    target.ledger.undefined_count, budget = 0, target.ledger.max_calls
+    outcome = integrate(target, FIRST_GOAL, run.rng, hints)
+    wanted = max(SHARPEST, abs(value - outcome.log_integral) / RESOLUTION)
+    if not outcome.failures and outcome.error > 1.25 * wanted:
+        target.ledger.max_calls = budget
+        sharper = integrate(target, replace(FIRST_GOAL, tolerance=wanted), run.rng, hints)
+        if not sharper.failures and sharper.error < outcome.error:
+            outcome = sharper
+    return result_for(target.model, outcome, target.calls - before, run.seed)

@@ -1,0 +1,216 @@
+"""Modes on a chosen scale, placed and measured finely enough for textbook numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from integrand.engine.search import Search
+from integrand.errors import ModelError
+from integrand.model.charts import Chart, NamedScale
+from integrand.model.space import point_of
+from integrand.model.supports import Box
+from integrand.numerics.climb import Summits, Surface, along, rounding_noise
+from integrand.numerics.curvature import measure
+from integrand.records import Array, Mode
+from integrand.run.target import Target
+
+# Steps of a hundredth of a standard deviation give the Hessian itself, and not a secant.
+FINE_DROP = 5e-5
+# A Hessian is singular, or belongs to a kink, if its normal is this many times wider or narrower
+# than the density around the mode.
+MISFIT = 5.0
+# One standard deviation from a true mode, the density has fallen by far more than this.
+LEAST_FALL = 1e-3
+# The Hessian is measured again while Newton's step is longer than this many standard deviations.
+SETTLED = 1e-4
+MOST_MEASUREMENTS = 3
+# Newton's steps hop across a kink, and never get shorter than this.
+UNSETTLED = 0.02
+CARRYING_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Why a summit is no smooth mode, and the coordinates along which that shows."""
+
+    axes: Array
+    is_flat: bool
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Smooth modes, the heaviest first."""
+
+    scale: NamedScale
+    chart: Chart
+    standard: Summits  # in standard coordinates, with the heights of the density on `scale`
+    peaks: Summits  # in the chart's coordinates
+    dropped: int  # lower summits that were not smooth
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (f"{self.dropped} lower summits are not smooth, and were left out.",) * (
+            self.dropped > 0
+        )
+
+    def records(self) -> list[Mode]:
+        factors = self.chart.spread[:, None] * self.peaks.factors
+        values = self.chart.standard.values(self.standard.points)
+        return [
+            Mode(
+                point_of(values, k),
+                float(self.standard.heights[k]),
+                float(log_mass),
+                factors[k] @ factors[k].T,
+                self.scale,
+                self.chart.labels,
+            )
+            for k, log_mass in enumerate(self.peaks.log_masses)
+        ]
+
+
+def smooth_modes(target: Target, scale: NamedScale, found: Summits) -> Modes:
+    """The modes on `scale` that lie uphill of summits found in standard coordinates.
+
+    The climbs stay in standard coordinates, since a mode does not depend on the optimiser's
+    variables. The curvature is then carried over to `scale`.
+    """
+    surface = target.on_scale(scale)
+    if all(parameter.slope is not None for _, parameter, _ in target.space.blocks()):
+        heights = surface(found.points)  # The scales differ by a linear map, so no climb is needed.
+        return settled_modes(
+            surface, scale, Summits(found.points, heights, found.factors, found.arrived)
+        )
+    return modes_uphill(surface, scale, found.points)
+
+
+def modes_uphill(surface: Target, scale: NamedScale, starts: Array) -> Modes:
+    """The modes of a surface that is on `scale` already."""
+    search = Search(surface)
+    search.climb_from(starts, surface(starts))
+    if len(search.peaks) == 0:
+        raise ModelError(f"Every climb on the {scale} scale overflowed. Use fit.")
+    return settled_modes(surface, scale, search.peaks)
+
+
+def settled_modes(surface: Target, scale: NamedScale, summits: Summits) -> Modes:
+    chart, summits = (
+        Chart.on(scale, surface.model),
+        summits[np.argsort(-summits.heights)],
+    )
+    smooth = summits[:0]
+    for k in range(len(summits)):
+        peak = sharpened(surface, summits[k : k + 1])
+        if not isinstance(peak, Flaw):
+            smooth += peak
+        elif k == 0:
+            raise no_mode(surface, f"density on the {scale} scale", summits.points[0], peak)
+    peaks = carried(chart, smooth)
+    if not np.isfinite(peaks.log_masses[0]):
+        # So near a bound that the values no longer differ.
+        flaw = Flaw(np.abs(smooth.points[0]).argmax(keepdims=True), True)
+        raise no_mode(surface, f"density on the {scale} scale", smooth.points[0], flaw)
+    order = np.argsort(-peaks.log_masses)[: np.isfinite(peaks.log_masses).sum()]
+    return Modes(scale, chart, smooth[order], peaks[order], len(summits) - len(order))
+
+
+def carried(chart: Chart, summits: Summits) -> Summits:
+    """Summits in a chart's coordinates. Their heights must be on the chart's scale already."""
+    count, dim = summits.points.shape
+    offsets = CARRYING_STEP * np.concatenate([summits.factors.mT, -summits.factors.mT], axis=1)
+    moved = chart.from_standard((summits.points[:, None] + offsets).reshape(-1, dim))
+    up, down = np.split(moved.reshape(count, -1, dim), 2, axis=1)
+    return Summits(
+        chart.from_standard(summits.points),
+        summits.heights + np.log(chart.spread).sum(),
+        (up - down).mT / (2 * CARRYING_STEP),
+        summits.arrived,
+    )
+
+
+def sharpened(surface: Surface, summit: Summits, settled: float = SETTLED) -> Summits | Flaw:
+    """One summit with its true Hessian, or what is wrong with it."""
+    secant, peak = summit.factors[0], summit
+    if not summit.arrived[0]:
+        widths = 1 / np.linalg.norm(np.linalg.inv(secant), axis=0)
+        up, down = _rises(surface, summit, np.diag(widths))
+        return Flaw(np.nan_to_num(np.abs(up - down), nan=np.inf).argmax(keepdims=True), False)
+    # At a bound or along a flat ridge, the density fails to fall on some side.
+    if (is_level := _rises(surface, summit, secant).max(0) > -LEAST_FALL).any():
+        return _flat(surface, summit, _leading_axes(secant, is_level))
+    peak, noise = _newton_step(surface, peak)[0], rounding_noise(surface, peak.heights)[0]
+    for _ in range(MOST_MEASUREMENTS):
+        gradient = None
+        if isinstance(surface, Target) and surface.has_hessian:
+            gradient = surface.gradient_near(peak.points[0])
+        peak, moved = _newton_step(
+            surface, measure(surface, peak, drop=FINE_DROP, gradient=gradient)
+        )
+        if moved < settled:
+            break
+    if peak.heights[0] < summit.heights[0] - LEAST_FALL / 10 - 10 * noise or moved > UNSETTLED:
+        shift = np.abs(peak.points - summit.points)[0] / np.linalg.norm(secant, axis=1)
+        return Flaw(shift.argmax(keepdims=True), False)
+    if not np.isfinite(peak.factors).all() or not np.isfinite(peak.heights[0]):
+        return _flat(surface, summit, np.arange(len(secant)))
+    directions, stretch, _ = np.linalg.svd(np.linalg.solve(secant, peak.factors[0]))
+    if (misfit := np.abs(np.log(stretch)) > np.log(MISFIT)).any():
+        axes = _leading_axes(secant @ directions, misfit)
+        return _flat(surface, summit, axes) if stretch[0] > MISFIT else Flaw(axes, False)
+    return peak
+
+
+def no_mode(surface: Target, what: str, point: Array, flaw: Flaw) -> ModelError:
+    """An error that names the parameters at fault, and the way out."""
+    space = surface.space
+    is_bounded = np.zeros(space.dim, bool)
+    for _, parameter, columns in space.blocks():
+        is_bounded[columns] = not (isinstance(parameter.support, Box) and parameter.support.is_real)
+    fault = (
+        "its Hessian is singular" if flaw.is_flat else "it has an edge, a kink or no upper limit"
+    )
+    remedy = "Remove or fix what the data do not identify, or give it a more informative prior."
+    if is_bounded[flaw.axes].any():
+        fault = f"it peaks on a boundary, or {fault}"
+        remedy = (
+            "A boundary-avoiding prior (integrand.boundary_avoiding) keeps a mode inside, and a "
+            "hierarchy needs its non-centred form."
+        )
+    return ModelError(
+        f"The {what} has no smooth mode. Near {surface.describe(point)}, {fault}, along "
+        f"{', '.join(np.take(space.labels, flaw.axes[:5]))}. {remedy} fit needs no mode."
+    )
+
+
+def _flat(surface: Surface, summit: Summits, suspects: Array) -> Flaw:
+    """A flat direction, blamed on single coordinates if they are level by themselves."""
+    widths = np.diag(np.linalg.norm(summit.factors[0], axis=1))
+    is_level = _rises(surface, summit, widths).max(0) > -LEAST_FALL
+    return Flaw(np.flatnonzero(is_level) if is_level.any() else suspects, True)
+
+
+def _rises(surface: Surface, peak: Summits, columns: Array) -> Array:
+    """How far the surface rises (2, d) at plus and minus each column."""
+    offsets = np.vstack([columns.T, -columns.T])[None]
+    return (along(surface, peak.points, offsets) - peak.heights[0]).reshape(2, -1)
+
+
+def _leading_axes(factor: Array, columns: Array) -> Array:
+    """The coordinates whose spread comes mostly from these columns of a factor."""
+    shares = (factor[:, columns] ** 2).sum(1) / (factor**2).sum(1)
+    return np.flatnonzero(shares >= 0.5 * np.nanmax(shares))
+
+
+def _newton_step(surface: Surface, peak: Summits) -> tuple[Summits, float]:
+    """One step, which places a mode more finely than a climb does, and its length."""
+    factor = peak.factors[0]
+    if surface.has_gradient:
+        slopes = surface.with_gradient(peak.points)[1][0] @ factor
+    else:
+        step = max(1e-3, float(np.cbrt(rounding_noise(surface, peak.heights)[0])))
+        slopes = np.subtract(*_rises(surface, peak, step * factor)) / (2 * step)
+    slopes = np.where(np.abs(slopes) < 0.5, slopes, 0)
+    moved = peak.points + factor @ slopes
+    return Summits(moved, surface(moved), peak.factors, peak.arrived), float(np.abs(slopes).max())
