@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from integrand.engine.explore import Survey, unexplained
@@ -11,7 +13,7 @@ from integrand.engine.search import as_mixture
 from integrand.engine.shapes import DEBUG, Shapes, refit
 from integrand.numerics import clusters
 from integrand.numerics.clusters import fit_normal
-from integrand.numerics.mixture import Mixture
+from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
 from integrand.numerics.weights import effective_size, log_weights, normalised, resample
 from integrand.records import Array
@@ -19,11 +21,14 @@ from integrand.run.target import Target
 
 FIRST_BATCH = 256
 GROWTH = 1.6
-# Guards are components that no fit may drop: the peaks, the prior, and what audits turned up.
-GUARD_SHARE = 0.04
+SCOUTING_SHARE = 0.4
+# Guards are components that no fit may drop: the peaks, the unbent regions, the prior, and what audits turned up.
+GUARD_SHARES = (0.025, 0.03, 0.01)
 PATCH_SHARE = 0.03
 # Below this efficiency, weights teach too little, and chains supply training points too.
 POOR = 0.04
+# Unless a candidate matches the log density this closely, and so will soon be efficient.
+CLOSE_MATCH = 0.8
 # Below this efficiency, the costlier candidates are fitted too.
 FAIR = 0.6
 # Learning stops once it has cost this share of what the final sample would.
@@ -39,15 +44,17 @@ class Learner:
     def __init__(self, target: Target, survey: Survey, rng: np.random.Generator) -> None:
         self.target, self.survey, self.rng, self.pool = target, survey, rng, Pool()
         self.patches: list[Mixture] = []
-        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 8 * target.dim), 0
+        # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
+        space = target.space
+        self._precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
+        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 12 * target.dim), 0
         laplace = as_mixture(survey.search.relevant, 1.0 if survey.cloud is None else 0.7)
         self.shapes = Shapes(laplace, laplace, laplace)
         if (cloud := survey.cloud) is not None:
             self.pool.add_chains(cloud.points[None], cloud.log_density[None])
             if len(rows := unexplained(survey.search, cloud.points, cloud.log_density)) > 2:
                 self.add_region(
-                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9)
-                )
+                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9))
         self.proposal = self._guarded()
 
     def normal_around(self, points: Array) -> Mixture:
@@ -100,13 +107,15 @@ class Learner:
             ):
                 return
             self.batch_size = int(next_size)
-            if self.efficiency < POOR:
+            if self.efficiency < POOR and self.rounds > 1 and self.shapes.mismatch > CLOSE_MATCH:
                 self.walk(int(2 * next_size))
             self.refit()
 
     def refit(self) -> None:
         thorough = self.efficiency < FAIR and self.rounds > 1
-        self.shapes = refit(self.shapes, self.pool.weighted(), thorough, self.rng)
+        peaks = self.survey.search.relevant
+        lone_peak = as_mixture(peaks) if len(peaks) == 1 else None
+        self.shapes = refit(self.shapes, self.pool.weighted(), self._precedence, lone_peak, thorough, self.rng)
         self.proposal = self._guarded()
 
     def chains(self, count: int) -> Chains:
@@ -137,13 +146,17 @@ class Learner:
         self.pool.add_chains(*map(np.array, zip(*states, strict=True)))
 
     def _draw(self, count: int) -> None:
-        points = self.proposal.draw(count, self.rng)
-        log_density, log_proposal = self.target(points), self.proposal.log_density(points)
-        self.efficiency = effective_size(normalised(log_weights(log_density, log_proposal))) / count
-        self.pool.add_draws(points, log_density, self.proposal, log_proposal)
+        """A batch with extra draws in the tails, which is where a fit is most often wrong."""
+        scout = replace(self.proposal, tail_share=SCOUTING_SHARE)
+        points = scout.draw(count, self.rng)
+        log_density, log_scout = self.target(points), scout.log_density(points)
+        weights = normalised(log_weights(log_density, log_scout))
+        excess = np.exp(log_weights(log_scout, self.proposal.log_density(points)))
+        self.efficiency = float(np.nan_to_num(min(1 / (count * weights**2 @ excess), 1 - TAIL_SHARE / 2)))
+        self.pool.add_draws(points, log_density, scout, log_scout)
         self.rounds += 1
 
     def _guarded(self) -> Mixture:
-        guards = [as_mixture(self.survey.search.relevant, 0.3), self.survey.source]
-        shares = [0.75 * GUARD_SHARE, 0.25 * GUARD_SHARE] + [PATCH_SHARE] * len(self.patches)
-        return Mixture.join([self.shapes.best, *guards, *self.patches], [1.0, *shares])
+        guards = [as_mixture(self.survey.search.relevant, 0.3), self.shapes.regions, self.survey.source]
+        shares = [1.0, *GUARD_SHARES] + [PATCH_SHARE] * len(self.patches)
+        return Mixture.join([self.shapes.best, *guards, *self.patches], shares)

@@ -20,6 +20,7 @@ from integrand.records import Array
 from integrand.run.target import Target
 
 CHAINS = 32
+CLONED = 6
 # A region is missed if its weights exceed 1% of the whole final sample's, or this at least.
 LOWEST_CEILING = 50.0
 # The chains may spend this share of their time in missed regions.
@@ -95,8 +96,12 @@ def audit(
     )
     steps, states = steps_for(target.dim), []
     for step in range(steps):
-        chains.step()
-        if step >= steps // 3:
+        chains.step(tune=False, tune_each=True)
+        if step in (steps // 6, steps // 3):
+            # The chains that have found the thinnest places take over from those that found least.
+            order = np.argsort(chains.log_guide - chains.log_density)
+            chains.keep(np.concatenate([order[:CLONED], order[:-CLONED]]))
+        if step >= steps // 2:
             states.append((chains.points.copy(), chains.log_density.copy(), chains.height.copy()))
     points, log_density, height = map(np.array, zip(*states, strict=True))
     pull = np.exp(height - log_density)

@@ -35,7 +35,7 @@ class Survey:
 
 def default_starts(dim: int) -> int:
     """Enough to put several in a basin of 1% of the prior. Few dimensions are covered evenly."""
-    return min(128 * (dim + 1), 512)
+    return min(128 * dim, 512)
 
 
 def search_modes(
@@ -62,7 +62,7 @@ def search_modes(
 def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.Generator) -> Survey:
     survey, starts, heights = search_modes(target, n_starts, hints, rng)
     search = survey.search
-    is_plain = len(search.peaks) == 1 and search.peaks.arrived[0] and not search.strays
+    is_plain = len(search.peaks) == 1 and search.peaks.arrived[0] 
     if not np.isfinite(heights).any() or (
         is_plain and rays.stands_alone(target, search.peaks, rng)
     ):
@@ -70,7 +70,7 @@ def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.G
 
     target.enter("tempering")
     effort = (n_starts or default_starts(target.dim)) / default_starts(target.dim)
-    particles = int(max(effort, 0.5) * np.clip(16 * target.dim, 128, 512))
+    particles = int(max(effort, 0.5) * np.clip(10 * target.dim, 128, 320))
     cloud = temper(target, survey.source, starts, heights, particles, rng)
     for _ in range(4):
         rows = unexplained(search, cloud.points, cloud.log_density)[:CLIMBS_FROM_CLOUD]

@@ -21,9 +21,7 @@ def require_integrable(target: Target, peak: Summits) -> None:
     bare = np.flatnonzero(target.space.is_bare)
     if len(bare) == 0:
         return
-    is_real = np.zeros(target.dim, bool)
-    for _, parameter, columns in target.space.blocks():
-        is_real[columns] = parameter.slope is not None
+    is_real = target.space.mask(lambda parameter: parameter.slope is not None)
     point, factor = peak.points[0], peak.factors[0]
     marginal = np.linalg.norm(factor, axis=1)
     conditional = 1 / np.linalg.norm(np.linalg.inv(factor), axis=0)

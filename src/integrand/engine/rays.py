@@ -12,20 +12,17 @@ from integrand.run.target import Target
 
 # A point's depth below its peak is compared with the depths at these fractions of the way to it.
 FRACTIONS = np.array([0.97, 0.6])
+# A slope that steepens outwards is usually a wall of the same basin, so it counts for no more.
+STEEPENING = 0.15
 PROBE_RAYS = 12
 PROBE_DOUBLINGS = 12
 # Probes that suggest less than exp(-8) of the peak's mass are no cause for concern.
 PROBE_MARGIN = 8.0
-# A dip smaller than this between two summits does not make them separate modes.
-VALLEY_DEPTH = 0.5
 
 
 def uniform_coordinates(target: Target) -> Array:
     """A mask of the coordinates that have uniform priors."""
-    mask = np.zeros(target.dim, bool)
-    for _, parameter, columns in target.space.blocks():
-        mask[columns] = isinstance(parameter, Uniform)
-    return mask
+    return target.space.mask(lambda parameter: isinstance(parameter, Uniform))
 
 
 def _between(target: Target, origins: Array, ends: Array, fractions: Array) -> Array:
@@ -50,13 +47,14 @@ def suspicion(target: Target, peaks: Summits, points: Array, heights: Array) -> 
     own_power = np.log(near / depth) / np.log(FRACTIONS[0])
     inner_power = np.log(far / near) / np.log(FRACTIONS[1] / FRACTIONS[0])
     lag = np.maximum(inner_power - own_power, 0.5 - np.minimum(own_power, inner_power))
+    lag = np.maximum(lag, np.minimum((own_power - inner_power) / 2, STEEPENING))
     return np.where((depth > 0) & np.isfinite(lag), lag, np.inf)
 
 
-def has_valley(target: Target, higher: Summits, lower: Summits) -> Array:
-    """Whether the density dips between the summits in each row."""
-    inner = _between(target, higher.points, lower.points, np.array([0.25, 0.5, 0.75, 0.9]))
-    return inner.min(1) < lower.heights - VALLEY_DEPTH
+def valley_depth(target: Target, first: Summits, second: Summits) -> Array:
+    """How far the density dips below the lower of the summits in each row, between them."""
+    inner = _between(target, first.points, second.points, np.array([0.25, 0.5, 0.75, 0.9]))
+    return np.minimum(first.heights, second.heights) - inner.min(1)
 
 
 def stands_alone(target: Target, peak: Summits, rng: np.random.Generator) -> bool:
@@ -78,4 +76,6 @@ def stands_alone(target: Target, peak: Summits, rng: np.random.Generator) -> boo
     if in_prior.any():
         log_mass[in_prior] = along(target, peak.points, offsets[in_prior][None])[0]
     log_mass += dim * (np.log(radii / np.sqrt(dim))[:, None] + 0.5) - peak.heights[0]
-    return not (np.any(log_mass > -PROBE_MARGIN) or np.any(np.diff(log_mass, axis=0) > 1))
+    # A host of another shape looks far lighter along a ray than it is, but its mass still rises.
+    rises = (np.diff(log_mass, axis=0) > 1) & (log_mass[1:] > -PROBE_MARGIN - 2 * dim)
+    return not (np.any(log_mass > -PROBE_MARGIN) or rises.any())

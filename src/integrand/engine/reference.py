@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from integrand.engine.integrable import require_integrable
@@ -14,6 +16,8 @@ from integrand.records import Array
 from integrand.run.sanity import check_model, no_finite_value
 from integrand.run.target import Target
 
+# This share of the starts comes from wider than the priors.
+BEYOND_PRIOR = 0.02
 # Nothing says how large a bare parameter is, so its starts have several scales.
 BARE_SCALES = np.array([1.0, 3.0, 20.0])
 # The share of the starts that follows `log_prior`, if there is one, and how much wider they are.
@@ -29,7 +33,7 @@ def reference(target: Target, rng: np.random.Generator) -> Mixture:
     """The priors, with a rough picture of `log_prior` or a wide guess for the bare parameters."""
     bare, dim = target.space.is_bare, target.dim
     if not bare.any():
-        return Mixture.single(np.zeros(dim), np.eye(dim))
+        return replace(Mixture.single(np.zeros(dim), np.eye(dim)), tail_share=BEYOND_PRIOR)
     factors = np.array([np.diag(np.where(bare, scale, 1)) for scale in BARE_SCALES])
     wide = Mixture.of_normals(np.ones(len(factors)), np.zeros((len(factors), dim)), factors)
     if target.model.prior is None:

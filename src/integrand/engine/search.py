@@ -17,7 +17,11 @@ FEWEST_CLIMBS = 8
 # Climbing goes on to this multiple of the climbs that it took to find the latest mode.
 PATIENCE = 2.5
 # A start whose suspicion is below this is taken to lie in the basin of a known peak.
-EXPLAINED = 0.15
+EXPLAINED = 0.05
+# Where there are two modes, there are often more.
+SPARE_IF_SEVERAL = 4
+# A dip shallower than the first does not part two summits. Chains rarely cross the second.
+SHALLOW, DEEP = 0.5, 4.0
 # Peaks more than this many nats below the best one in Laplace mass are not worth a Hessian.
 RELEVANT = 14.0
 MOST_PEAKS = 256
@@ -39,7 +43,6 @@ class Search:
         self.peaks = Summits(
             np.empty((0, dim)), np.empty(0), np.empty((0, dim, dim)), np.empty(0, bool)
         )
-        self.strays = 0  # climbers that ended neither on a smooth summit nor in a known basin
         self._frames: Mixture | None = None
 
     @property
@@ -56,57 +59,44 @@ class Search:
         """Climb until the starts are accounted for, and return the smallest basin surely seen.
 
         Each start is screened against its nearest peak, and the least explained are climbed first.
-        Climbing lasts while it finds modes, up to `most_calls`, and then for up to `spare_calls`.
+        Climbing lasts while it finds modes, up to `most_calls`. After that it may spend
+        `spare_calls`, or several times as many if the posterior has shown more than one mode.
         """
         count, first_call = len(starts), self.target.calls
-        waiting, doubt, screened_against = (
-            np.isfinite(heights),
-            np.full(count, np.inf),
-            np.full(count, np.nan),
-        )
-        climbs = latest_find = 0
-        climbing_calls = 0.0
+        waiting, doubt = np.isfinite(heights), np.full(count, np.inf)
+        screened_against = np.full(count, np.nan)
+        climbs = latest_find = modes = idle_calls = 0
         batch = np.argsort(-heights)[: min(FIRST_CLIMBS, waiting.sum())]
         while len(batch):
             before = self.target.calls
             waiting[batch], climbs = False, climbs + len(batch)
-            if self.climb_from(starts[batch], heights[batch]):
-                latest_find = climbs
-            elif latest_find:
-                climbing_calls += self.target.calls - before
-            if not len(self.peaks):
-                batch = np.flatnonzero(waiting)[:FEWEST_CLIMBS]
-                continue
+            found, cost = self.climb_from(starts[batch], heights[batch]), self.target.calls - before
+            modes, latest_find = modes + found, climbs if found else latest_find
+            idle_calls += 0 if found else cost
 
             rows = np.flatnonzero(waiting & (doubt > EXPLAINED))
-            if len(rows):
+            if len(rows) and len(self.peaks):
                 nearest = self.peaks[self._predicted(starts[rows])[0].argmax(0)]
-                changed = nearest.heights != screened_against[rows]
-                rows, nearest = rows[changed], nearest[changed]
-            if len(rows):
-                screened_against[rows] = nearest.heights
-                doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])
+                if (changed := np.abs(nearest.heights - screened_against[rows]) != 0).any():
+                    rows, nearest = rows[changed], nearest[changed]
+                    screened_against[rows] = nearest.heights
+                    doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])
 
-            doubtful = np.flatnonzero(waiting & (doubt > EXPLAINED))
-            owed = max(FEWEST_CLIMBS, PATIENCE * latest_find) - climbs
-            if self.target.calls - first_call > most_calls and climbs >= FEWEST_CLIMBS:
-                break
-            if owed <= 0 and (climbing_calls > spare_calls or len(doubtful) == 0):
-                break
-            if len(doubtful) == 0 and climbs >= FEWEST_CLIMBS:
-                break
-            size = max(FEWEST_CLIMBS - FIRST_CLIMBS, climbs // 2)
-            pool = doubtful if len(doubtful) >= FEWEST_CLIMBS else np.flatnonzero(waiting)
-            ranks = np.minimum(2 * _ranks(-doubt[pool]), 2 * _ranks(-heights[pool]) + 1)
+            pool = np.flatnonzero(waiting & (doubt > (EXPLAINED if climbs >= FEWEST_CLIMBS else -np.inf)))
+            affordable = (spare_calls * (SPARE_IF_SEVERAL if modes > 1 else 1) - idle_calls) / (cost / len(batch))
+            size = min(max(PATIENCE * latest_find - climbs, affordable), max(climbs, 16))
+            if self.target.calls - first_call > most_calls or size < 2:
+                size = 0
+            size = int(max(size, FEWEST_CLIMBS - climbs))
+            ranks = np.minimum(3 * _ranks(-doubt[pool]), 6 * _ranks(-heights[pool]) + 1)
             batch = pool[np.argsort(ranks)[:size]]
 
         unclimbed = np.count_nonzero(waiting & (doubt > EXPLAINED))
         return _unseen_share(count) + unclimbed / count * _unseen_share(climbs)
 
     def climb_from(self, points: Array, heights: Array) -> int:
-        """Climb, keep the new summits, and return how many there are."""
+        """Climb, keep the new summits, and return how many of them lie beyond a deep valley."""
         ends = climb(self.target, points, heights, retire=self._is_captured)
-        self.strays += int(np.count_nonzero(~ends.arrived))
         ends = self._new_among(ends)
         if len(ends) == 0:
             return 0
@@ -114,10 +104,7 @@ class Search:
         heavy = masses > np.concatenate([masses, self.peaks.log_masses]).max() - 2 * RELEVANT
         if heavy.any():
             ends = self._new_among(self._polished(ends[heavy]) + ends[~heavy])
-        known = len(self.peaks)
-        self.peaks = self._without_foothills(self.peaks + ends, known)
-        self._frames = as_mixture(self.peaks)
-        return len(self.peaks) - known
+        return self._admit(ends) if len(ends) else 0
 
     def _polished(self, ends: Summits) -> Summits:
         """Measure the curvature, and climb on wherever it shows that a climber stopped short."""
@@ -160,19 +147,22 @@ class Search:
         same = np.triu((squared < SAME_PLACE**2) & level, 1 - known)
         return every[known + np.flatnonzero(~same.any(0))]
 
-    def _without_foothills(self, every: Summits, known: int) -> Summits:
-        """Drop rough summits from which no valley separates the nearest higher one."""
+    def _admit(self, ends: Summits) -> int:
+        """Compare each new summit, the highest first, with the nearest one before it.
+
+        If no valley parts them and the lower is rough, it is only a foothill of the other.
+        """
+        known, every = len(self.peaks), self.peaks + ends
+        new = np.arange(max(known, 1), len(every))
         squared = as_mixture(every).squared_distances(every.points)
-        rank = _ranks(-every.heights)
-        squared = np.where(rank[:, None] < rank, np.minimum(squared, squared.T), np.inf)
-        higher, index = squared.argmin(0), np.arange(len(every))
-        untested = (index >= known) | (higher >= known)
-        rows = np.flatnonzero(~every.arrived & (rank > 0) & untested)
-        if len(rows):
-            index = np.delete(
-                index, rows[~rays.has_valley(self.target, every[higher[rows]], every[rows])]
-            )
-        return every[index]
+        squared = np.minimum(squared, squared.T)[:, new]
+        nearest = np.where(np.arange(len(every))[:, None] < new, squared, np.inf).argmin(0)
+        depth = rays.valley_depth(self.target, every[nearest], every[new]) if len(new) else np.empty(0)
+        lower = np.where(every.heights[new] > every.heights[nearest], nearest, new)
+        foothills = lower[(depth < SHALLOW) & ~every.arrived[lower]]
+        self.peaks = every[np.delete(np.arange(len(every)), foothills)]
+        self._frames = as_mixture(self.peaks)
+        return (known == 0) + int(np.count_nonzero(depth > DEEP))
 
 
 def _ranks(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,11 +44,15 @@ class Space:
         self.parameters, self.scale = parameters, scale
         sizes = [parameter.support.size for parameter in parameters.values()]
         self._starts, self.dim = np.cumsum([0, *sizes]), sum(sizes)
-        self.is_bare = np.repeat([not p.has_prior for p in parameters.values()], sizes).astype(bool)
+        self.is_bare = self.mask(lambda parameter: not parameter.has_prior)
 
     def blocks(self) -> Iterator[tuple[str, Parameter, slice]]:
         for index, (name, parameter) in enumerate(self.parameters.items()):
             yield name, parameter, slice(self._starts[index], self._starts[index + 1])
+
+    def mask(self, test: Callable[[Parameter], bool]) -> Array:
+        """Which coordinates belong to parameters that pass a test."""
+        return np.repeat([*map(test, self.parameters.values())], np.diff(self._starts)).astype(bool)
 
     @property
     def labels(self) -> tuple[str, ...]:

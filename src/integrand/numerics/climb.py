@@ -17,14 +17,20 @@ from integrand.records import Array
 
 # A climber has arrived when its next step promises to gain less than this.
 ARRIVED = 1e-5
-# It has stalled, as at a cliff or a kink, after this many failed steps with little gain between.
-STALL_FAILURES = 6
+# It has stalled, as at a cliff or a kink, after this many deeply cut steps with little gain.
+STALL_FAILURES = 4
+DEEP_CUT = 0.01
 LITTLE_GAIN = 0.02
 # The share of the promised gain that a step must deliver (Armijo's condition).
 SUFFICIENT = 1e-3
 # Each step may assume at least this share of the curvature assumed so far (Powell's damping).
 DAMPING = 0.1
+# A climber that gains this much height and no Laplace mass is in the neck of a funnel, which has no
+# end. It goes back to where the mass was greatest.
+NECK_GAIN = 5.0
 FIRST_DIFFERENCE = 1e-3
+# A first step much longer than this, for each coordinate, tends to leap out of a small basin.
+FIRST_REACH = 0.4
 
 
 class Surface(Protocol):
@@ -94,14 +100,18 @@ def climb(
     else:
         gradient = surface.with_gradient(points)[1] if surface.has_gradient else None
         factors, slopes = factors.copy(), _slopes(surface, points, heights, factors, gradient)
-    reach, cut = np.full(count, np.sqrt(dim)), np.ones(count)
-    failures, gained = np.zeros(count), np.zeros(count)
+    reach, cut = np.full(count, FIRST_REACH * np.sqrt(dim)), np.ones(count)
+    failures, gained, idle = np.zeros((3, count))
     kept, arrived = np.ones(count, bool), np.zeros(count, bool)
+
+    heaviest, since = Summits(points.copy(), heights.copy(), factors.copy(), arrived.copy()), np.zeros(count)
+    best_mass, dived = np.full(count, -np.inf), np.zeros(count, bool)
 
     for _ in range(60 + 4 * dim):
         promise = 0.5 * (slopes**2).sum(1)
         arrived = promise < ARRIVED + 10 * dim * rounding_noise(surface, heights)
-        rows = np.flatnonzero(kept & ~arrived & (failures < STALL_FAILURES) & np.isfinite(promise))
+        arrived |= (idle > 8 + dim) & (promise < LITTLE_GAIN) & (failures < 2)  # A flat ridge.
+        rows = np.flatnonzero(kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise))
         if len(rows) == 0:
             break
         direction = (factors[rows] @ slopes[rows, :, None])[:, :, 0]
@@ -116,13 +126,14 @@ def climb(
 
         # A failed step is cut to the top of the parabola through what is known.
         cut[rows] = np.where(good, 1, cut[rows] * np.fmax(linear / (2 * (linear - gain)), 0.1))
-        failures[rows] += ~good
+        failures[rows] += ~good & (cut[rows] < DEEP_CUT)
         rows, share, length = rows[good], share[good], length[good]
         points[rows], heights[rows] = trial[good], found[good]
         reach[rows] = np.maximum(reach[rows] / 2, 4 * share * length)
         gained[rows] += gain[good]
         progressing = rows[gained[rows] > LITTLE_GAIN]
-        failures[progressing], gained[progressing] = 0, 0
+        idle[rows] += 1
+        failures[progressing] = gained[progressing] = idle[progressing] = 0
         if retire is not None and len(rows):
             kept[rows] = ~retire(points[rows], heights[rows])
         if (going := kept[rows]).any():
@@ -130,9 +141,26 @@ def climb(
             new = _slopes(surface, points[rows], heights[rows], factors[rows], gradient)
             step = share[going, None] * slopes[rows]
             factors[rows], slopes[rows] = _update(factors[rows], step, slopes[rows], new)
+            mass = heights[rows] + np.linalg.slogdet(factors[rows])[1]
+            since[rows] += 1
+            better = rows[mass > best_mass[rows]]
+            best_mass[rows], since[better] = np.fmax(best_mass[rows], mass), 0
+            heaviest.points[better], heaviest.heights[better] = points[better], heights[better]
+            heaviest.factors[better] = factors[better]
+            dived = (since > 10 + dim) & (heights > heaviest.heights + NECK_GAIN + dim / 2)
 
-    usable = kept & np.isfinite(np.linalg.slogdet(factors)[1])
-    return Summits(points, heights, factors, arrived)[usable]
+    dived &= ~arrived
+    points[dived], heights[dived] = heaviest.points[dived], heaviest.heights[dived]
+    factors[dived] = heaviest.factors[dived]
+    kept &= np.isfinite(factors).all((1, 2))
+    return Summits(points[kept], heights[kept], invertible(factors[kept]), arrived[kept])
+
+
+def invertible(factors: Array) -> Array:
+    """Factors in which no direction is thinner than rounding can resolve."""
+    scales = np.linalg.norm(factors, axis=2, keepdims=True).clip(1e-100, 1e100)
+    left, values, right = np.linalg.svd(factors / scales)
+    return scales * (left * np.maximum(values, 1e-11)[:, None]) @ right
 
 
 def _first_frame(surface: Surface, points: Array, heights: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import effective_size, normalised
@@ -10,6 +11,8 @@ from integrand.records import Array
 
 # A component that holds less of the weight than this is dropped.
 NEGLIGIBLE_SHARE = 1e-4
+# Two components are one lump if this share of the lighter could belong to either.
+OVERLAP = 0.08
 # A component is split only if each half would have this many points for each of its parameters.
 POINTS_PER_PARAMETER = 4
 
@@ -89,10 +92,34 @@ def split(mixture: Mixture, points: Array, weights: Array) -> Mixture:
     return Mixture.join(parts, mixture.weights)
 
 
-def stack(log_densities: Array, weights: Array) -> Array:
-    """The shares of k densities (k, n) whose mixture best predicts the points (Yao et al. 2018)."""
-    densities = np.exp(log_densities - log_densities.max(0))
-    shares, weights = normalised(np.zeros(len(densities))), weights / weights.sum()
-    for _ in range(60):
-        shares = shares * (densities @ (weights / (shares @ densities + 1e-300)))
+def stack(log_densities: Array, log_target: Array, weights: Array) -> Array:
+    """The shares of k densities (k, n) whose mixture is nearest the target at weighted points.
+
+    Nearness is the mean square root of target over mixture. Unlike the log likelihood of stacking
+    (Yao et al. 2018), it punishes a thin tail, and unlike the weights' variance it is not too noisy.
+    """
+    top = log_densities.max(0)
+    densities, shares = np.exp(log_densities - top), np.full(len(log_densities), 1 / len(log_densities))
+    weights = normalised(np.log(weights) + (log_target - top) / 2)
+    for _ in range(40):
+        shares = shares * (densities @ (weights / (shares @ densities + 1e-100) ** 1.5)) ** (2 / 3)
+        shares /= shares.sum()
     return shares
+
+
+def merged(mixture: Mixture, points: Array, weights: Array) -> Mixture:
+    """Join components that share many points, so that each covers one separate lump."""
+    belonging = mixture.responsibilities(points)
+    held = belonging * weights
+    shared, shares = held @ belonging.T, held.sum(1)
+    count, lump = csgraph.connected_components(shared > OVERLAP * np.minimum.outer(shares, shares))
+    if count == len(mixture):
+        return mixture
+    parts = []
+    for members in (np.flatnonzero(lump == k) for k in range(count)):
+        part = mixture.select(members)
+        mean = part.weights @ part.means
+        spans = np.concatenate([part.factors, (part.means - mean)[:, :, None]], axis=2)
+        root = np.linalg.qr(np.hstack(list(spans * np.sqrt(part.weights)[:, None, None])).T, mode="r")
+        parts.append(Mixture.single(mean, root.T))
+    return Mixture.join(parts, np.bincount(lump, mixture.weights))

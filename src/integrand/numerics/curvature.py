@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from integrand.numerics.climb import Summits, Surface, along, rounding_noise
+from integrand.numerics.climb import Summits, Surface, along, invertible, rounding_noise
 from integrand.records import Array
 
 # Steps are sized so that the density falls this much: half a standard deviation. Such a secant stays
@@ -60,7 +60,7 @@ def measure(
             surface, summit.points[rows], summit.heights[rows], factors[rows], drops[rows]
         )
         factors[rows] *= (steps / np.sqrt(2 * fall))[:, None]
-    return Summits(summit.points, summit.heights, factors, summit.arrived)
+    return Summits(summit.points, summit.heights, invertible(factors), summit.arrived)
 
 
 def _sized_steps(

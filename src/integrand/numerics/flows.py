@@ -4,36 +4,52 @@ from __future__ import annotations
 
 import numpy as np
 
-from integrand.numerics.autoregression import fit_autoregression
+from integrand.numerics.conditionals import Design, fit_conditionals
 from integrand.numerics.marginals import fit_marginals
-from integrand.numerics.mixture import Layer, Mixture
+from integrand.numerics.matching import match_density
+from integrand.numerics.mixture import Mixture
 from integrand.records import Array
 
 ROTATION_ITERATIONS = 20
 
 
-def fit_flow(normal: Mixture, points: Array, weights: Array, *, rotate: bool) -> Mixture:
-    """Bend a normal that was fitted to the points: first its ridges, then its marginals.
+class FlowFitter:
+    """Bends a normal that was fitted to the points: first its ridges, then its marginals.
 
-    The bends follow the coordinate axes, where most models have their structure. With `rotate`,
-    they follow the least normal directions instead.
+    With a `precedence` of the coordinates, the bends follow the coordinate axes, where most models
+    have their structure. Without one, they follow the least normal directions. A `peak` lends its
+    exact correlations.
     """
-    weights, factor = weights / weights.sum(), normal.factors[0]
-    mean = weights @ points
-    centred = np.ascontiguousarray((points - mean).T)
-    if rotate:
-        frame = factor @ np.linalg.cholesky(_scatter(normal.whiteners[0] @ centred, weights))
-        frame = frame @ _least_normal_axes(np.linalg.inv(frame) @ centred, weights).T
-    else:
-        frame = np.diag(np.sqrt(centred**2 @ weights))
-    whitener = np.linalg.inv(frame)
-    x, relative = whitener @ centred, whitener @ factor
-    layers: list[Layer] = []
-    covariance = relative @ relative.T + 1e-13 * np.eye(len(x))
-    if len(x) > 1 and (autoregression := fit_autoregression(x, weights, covariance)):
-        layers.append(autoregression)
-        x = autoregression.forward(x)[0]
-    return Mixture.single(mean, frame, (*layers, fit_marginals(x, weights)))
+
+    def __init__(
+        self, normal: Mixture, points: Array, weights: Array, precedence: Array | None, peak: Mixture | None = None
+    ) -> None:
+        self.weights = weights / weights.sum()
+        self.mean = self.weights @ points
+        centred = np.ascontiguousarray((points - self.mean).T)
+        if precedence is None:
+            frame = normal.factors[0] @ np.linalg.cholesky(_scatter(normal.whiteners[0] @ centred, self.weights))
+            self.frame = frame @ _least_normal_axes(np.linalg.inv(frame) @ centred, self.weights).T
+            precedence = np.zeros(normal.dim)
+        else:
+            self.frame = np.diag(np.sqrt(centred**2 @ self.weights))
+        whitener = np.linalg.inv(self.frame)
+        relative = whitener @ (peak or normal).factors[0]
+        covariance = relative @ relative.T
+        covariance += 1e-13 * np.diag(covariance.diagonal())
+        self.design = Design(whitener @ centred, self.weights, covariance, precedence)
+        self.coefficients = fit_conditionals(self.design, self.weights)
+
+    def by_likelihood(self) -> Mixture:
+        """The flow under which the weighted points are likeliest. It sees edges and bumps."""
+        layer = self.design.layer(self.coefficients)
+        marginals = fit_marginals(np.nan_to_num(layer.forward(self.design.x)[0]).clip(-1e3, 1e3), self.weights)
+        return Mixture.single(self.mean, self.frame, (layer, marginals))
+
+    def by_matching(self, log_density: Array, rows: Array) -> Mixture:
+        """The flow that best matches the log density at these rows. It needs far fewer points."""
+        layers = match_density(self.design, self.coefficients, log_density, self.weights, rows)
+        return Mixture.single(self.mean, self.frame, layers)
 
 
 def _scatter(x: Array, weights: Array) -> Array:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import integrate, interpolate, special
 
 from integrand.numerics.weights import effective_size, weighted_quantile
 from integrand.records import Array
@@ -22,6 +22,8 @@ TAIL_POINTS = 5
 # wastes a few draws, and too narrow a tail ruins the weights.
 TAIL_NODES = np.array([0.6, 1.2, 1e9])
 TAIL_STRETCH = np.array([1.2, 1.8, 3.0])
+# A marginal whose density is known is tabulated to this many standard deviations.
+KNOWN_REACH = 3.3
 # The charge for each quantile, in nats: twice Akaike's, since the best of several is taken.
 PENALTY = 2.0
 
@@ -95,7 +97,21 @@ def fit_marginals(x: Array, weights: Array) -> Marginals:
         tables[scores > best], best = table[scores > best], np.maximum(scores, best)
 
     bent = np.flatnonzero(tables.any(1))
-    tables, inward = tables[bent], CELLS // 8
+    return _with_tails(mean, sd, bent, nodes, tables[bent])
+
+
+def marginals_from(grid: Array, log_densities: Array, bent: Array, dim: int) -> Marginals:
+    """The layer for coordinates with these log densities (b, m) on a grid, and normal otherwise."""
+    nodes = np.linspace(-KNOWN_REACH, KNOWN_REACH, CELLS + 1)
+    density = np.exp(log_densities - log_densities.max(1, keepdims=True)) + 1e-12
+    total = integrate.cumulative_trapezoid(density, axis=1, initial=0)
+    tables = [np.interp(special.ndtr(nodes) * row[-1], row, grid) for row in total]
+    ones = np.ones((dim, 1))
+    return _with_tails(0 * ones, ones, bent, nodes, np.reshape(tables, (len(bent), len(nodes))))
+
+
+def _with_tails(mean: Array, sd: Array, bent: Array, nodes: Array, tables: Array) -> Marginals:
+    inward, reach = CELLS // 12, nodes[-1]
 
     def beyond(end: int, inner: int) -> Array:
         slope = (tables[:, [end]] - tables[:, [inner]]) / (nodes[end] - nodes[inner])

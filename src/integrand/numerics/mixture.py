@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,13 +32,21 @@ class Layer(Protocol):
     def inverse(self, u: Array) -> Array: ...
 
 
-def log_base_parts(squared_radius: Array, dim: int) -> tuple[Array, Array]:
+def tail_spread(dim: int) -> float:
+    """The t part's degrees of freedom times its squared scale.
+
+    Few dimensions can afford a wider t, and need one: there a plain t hardly differs from the normal.
+    """
+    return TAIL_DF * (1 + 0.8 / dim**0.5) ** 2
+
+
+def _log_base_parts(squared_radius: Array, dim: int, tail_share: float) -> tuple[Array, Array]:
     """The log densities of the base's normal part and its t part, each with its share."""
-    half = (TAIL_DF + dim) / 2
-    t_constant = special.gammaln(half) - special.gammaln(TAIL_DF / 2)
-    t_constant += np.log(TAIL_SHARE) + (half - dim / 2) * np.log(TAIL_DF) - dim / 2 * np.log(np.pi)
-    normal = np.log1p(-TAIL_SHARE) - dim / 2 * np.log(2 * np.pi) - squared_radius / 2
-    return normal, t_constant - half * np.log(TAIL_DF + squared_radius)
+    half, spread = (TAIL_DF + dim) / 2, tail_spread(dim)
+    t_constant = math.lgamma(half) - math.lgamma(TAIL_DF / 2) - dim / 2 * math.log(math.pi)
+    t_constant += math.log(tail_share) + TAIL_DF / 2 * math.log(spread)
+    normal = math.log1p(-tail_share) - dim / 2 * math.log(2 * math.pi) - squared_radius / 2
+    return normal, t_constant - half * np.log(spread + squared_radius)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Mixture:
     means: Array  # (k, d)
     factors: Array  # (k, d, d)
     layers: tuple[tuple[Layer, ...], ...]
+    tail_share: float = TAIL_SHARE
 
     @classmethod
     def of_normals(cls, weights: Array, means: Array, factors: Array) -> Mixture:
@@ -106,7 +116,7 @@ class Mixture:
             for layer in layers:
                 u[k], log_determinant = layer.forward(u[k])
                 log_scale[k] += log_determinant
-        normal, t = log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim)
+        normal, t = _log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim, self.tail_share)
         # fmax turns the NaN of a point so far out that a layer overflowed into zero density.
         return u, np.fmax(np.vstack([normal + log_scale, t + log_scale]), -np.inf)
 
@@ -135,9 +145,9 @@ class Mixture:
         edges = np.concatenate([[0], np.cumsum(self.weights)])
         component = np.minimum(np.searchsorted(edges, uniform[:, 0], "right"), len(self)) - 1
         within = (uniform[:, 0] - edges[component]) / self.weights[component]
-        u, heavy = special.ndtri(uniform[:, 1:]), within < TAIL_SHARE
-        chi_squared = 2 * special.gammaincinv(TAIL_DF / 2, within[heavy] / TAIL_SHARE)
-        u[heavy] *= np.sqrt(TAIL_DF / chi_squared)[:, None]
+        u, heavy = special.ndtri(uniform[:, 1:]), within < self.tail_share
+        chi_squared = 2 * special.gammaincinv(TAIL_DF / 2, within[heavy] / self.tail_share)
+        u[heavy] *= np.sqrt(tail_spread(self.dim) / chi_squared)[:, None]
         return self.from_latent(component, u)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

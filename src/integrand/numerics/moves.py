@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from integrand.numerics.mixture import TAIL_DF, Mixture
+from integrand.numerics.mixture import TAIL_DF, Mixture, tail_spread
 from integrand.records import Array
 
 LogDensity: TypeAlias = Callable[[Array], Array]
@@ -46,14 +46,22 @@ class Chains:
         self.points, self.log_density = points.copy(), log_density.copy()
         self.log_guide, self.part, self.latent = self._locate(points)
         self.height = log_goal(points, log_density, self.log_guide).copy()
+        self._own_log_size = np.zeros(len(points))
         first = np.log([0.7, 1.0 / np.sqrt(guide.dim), 1.0])
         self.log_sizes = first if log_sizes is None else log_sizes.copy()
 
-    def step(self, *, tune: bool = True) -> None:
+    def keep(self, rows: Array) -> None:
+        """Replace the chains by copies of these ones."""
+        for state in (self.points, self.log_density, self.log_guide, self.height, self.part, self.latent, self._own_log_size):
+            state[:] = state[rows]
+
+    def step(self, *, tune: bool = True, tune_each: bool = False) -> None:
+        """One move of each chain. Tuning each alone frees stuck ones, but is only roughly valid."""
         count = len(self.points)
         kind = np.searchsorted(np.cumsum(MOVE_SHARES[:-1]), self.rng.random(count))
         jitter = self.rng.uniform(-SIZE_SPREAD, SIZE_SPREAD, count)
-        size = np.exp(np.append(self.log_sizes, SIZE_SPREAD)[kind] + jitter)
+        own = np.where(kind == INDEPENDENT, 0, self._own_log_size)
+        size = np.exp(np.append(self.log_sizes, SIZE_SPREAD)[kind] + jitter + own)
         proposed = self._propose(kind, size)
         log_density = self.log_target(proposed)
         log_guide, part, latent = self._locate(proposed)
@@ -64,6 +72,9 @@ class Chains:
         self.points[taken], self.log_density[taken] = proposed[taken], log_density[taken]
         self.log_guide[taken], self.height[taken] = log_guide[taken], height[taken]
         self.part[taken], self.latent[taken] = part[taken], latent[taken]
+        if tune_each:
+            change = np.where(kind == INDEPENDENT, 0, 0.7 * (taken - TARGET_ACCEPTANCE))
+            self._own_log_size = np.minimum(self._own_log_size + change, 0.5)
         if tune:
             surplus = np.bincount(kind, taken - TARGET_ACCEPTANCE, 4) / (
                 np.bincount(kind, None, 4) + 8
@@ -92,7 +103,7 @@ class Chains:
         fresh, edges = kind[rows] == INDEPENDENT, np.cumsum(self.guide.weights[:-1])
         component[fresh] = np.searchsorted(edges, rng.random(fresh.sum()))
         # The t part is a normal whose variance is drawn given the point.
-        variance = (TAIL_DF + (latent**2).sum(1)) / rng.chisquare(TAIL_DF + dim, len(rows))
+        variance = (tail_spread(dim) + (latent**2).sum(1)) / rng.chisquare(TAIL_DF + dim, len(rows))
         noise = rng.standard_normal(latent.shape) * np.sqrt(np.where(heavy, variance, 1))[:, None]
         latent = np.sqrt(1 - step**2)[:, None] * latent + step[:, None] * noise
         proposed[rows] = self.guide.from_latent(component, latent)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
 from integrand.records import Array
 
@@ -12,31 +13,35 @@ from integrand.records import Array
 COLLINEAR = 1e-11
 
 
-def select(gram: Array, moments: Array, total: float, allowed: Array, count: float) -> Array:
+def select(
+    gram: Array, moments: Array, total: float, allowed: Array, count: float, forced: int = 1
+) -> Array:
     """Coefficients of the few allowed features that predict a response better than chance.
 
-    `gram` holds the weighted products of the features, of which the first is a constant and is
-    always used. `moments` are their products with the response, and `total` is its own. A feature
+    `gram` holds the weighted products of the features, of which the first `forced` are always
+    used. `moments` are their products with the response, and `total` is its own. Any other feature
     must pass the risk inflation criterion (Foster and George 1994) for `count` effective points.
     """
-    diagonal, remaining = gram.diagonal().copy(), moments.copy()
-    floor = np.where(allowed, COLLINEAR * diagonal, np.inf)
-    needed = -math.expm1(-(2 * math.log(allowed.sum() + 1) + 3) / count)
-    rows = np.empty((min(int(allowed.sum()), int(count / 4)) + 1, len(gram)))
-    chosen: list[int] = []
-    best = 0
-    for step in range(len(rows)):
-        root = math.sqrt(diagonal[best])
-        rows[step] = (gram[best] - rows[:step, best] @ rows[:step]) / root
-        explained = remaining[best] / root
-        remaining -= explained * rows[step]
-        diagonal -= rows[step] ** 2
-        total -= explained**2
-        chosen.append(best)
+    rows = np.empty((forced + min(int(allowed.sum()), int(count / 4)), len(gram)))
+    lower = np.linalg.cholesky(gram[:forced, :forced])
+    rows[:forced] = lapack.dtrtrs(lower, gram[:forced], lower=True)[0]
+    known = lapack.dtrtrs(lower, moments[:forced], lower=True)[0]
+    diagonal = gram.diagonal() - (rows[:forced] ** 2).sum(0)
+    remaining, total = moments - known @ rows[:forced], total - known @ known
+    floor = np.where(allowed, COLLINEAR * gram.diagonal(), np.inf)
+    needed = -math.expm1(-(2 * math.log(allowed.sum() + 1) + 3) / max(count - forced, 1))
+    chosen = list(range(forced))
+    for step in range(forced, len(rows)):
         gains = np.where(diagonal > floor, remaining**2 / diagonal, 0)
         best = int(gains.argmax())
         if not gains[best] > needed * total > 0:
             break
+        root = math.sqrt(diagonal[best])
+        rows[step] = (gram[best] - rows[:step, best] @ rows[:step]) / root
+        remaining -= remaining[best] / root * rows[step]
+        diagonal -= rows[step] ** 2
+        total -= gains[best]
+        chosen.append(best)
     coefficients = np.zeros(len(gram))
     coefficients[chosen] = np.linalg.solve(gram[chosen][:, chosen], moments[chosen])
     return coefficients
