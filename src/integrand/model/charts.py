@@ -29,9 +29,10 @@ class Unconstrained(Parameter):
     def __init__(self, declared: Parameter) -> None:
         self.declared, self.support = declared, declared.support
         self.centre, self.spread = np.zeros(self.support.size), np.ones(self.support.size)
-        if declared.is_elementwise and self._is_real:
-            low, middle, high = declared.transform(np.outer([-1, 0, 1], self.spread))[0]
-            self.centre, self.spread = np.ravel(middle), np.ravel(high - low) / 2
+        if self._is_real:
+            probes = np.vstack([self.centre, np.diag(self.spread)])
+            x = declared.transform(probes)[0].reshape(probes.shape)
+            self.centre, self.spread = x[0], np.linalg.norm(x[1:] - x[0], axis=0)
 
     @property
     def _is_real(self) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,10 +11,10 @@ import numpy as np
 
 from integrand.api.outcomes import result_for
 from integrand.api.result import Result
-from integrand.api.running import Run
+from integrand.api.running import Run, require_count, require_positive
 from integrand.engine.goal import Goal
 from integrand.engine.pipeline import integrate
-from integrand.errors import OptionError, UnreliableError
+from integrand.errors import AccuracyWarning, OptionError, UnreliableError
 from integrand.model.model import Model
 from integrand.records import Array, Estimate, Outcome
 
@@ -30,8 +32,9 @@ def require_choice(choices: tuple[str, ...], **options: Any) -> None:
             raise OptionError(f"{name} must be one of {list(choices)}, not {value!r}.")
 
 
-def require_usable(model: Model, check: Reference) -> None:
-    """Refuse, before any work, what no named method can use."""
+def require_usable(model: Model, check: Reference, **counts: int | None) -> None:
+    """Refuse, before any work, what no named method can use. A count may be None."""
+    require_count(**{name: count for name, count in counts.items() if count is not None})
     if not isinstance(check, bool | np.bool_ | Result):
         raise OptionError(f"check must be True, False or a result of fit, not {check!r}.")
     if isinstance(check, Result) and check.model is not model:
@@ -42,14 +45,37 @@ def require_usable(model: Model, check: Reference) -> None:
         )
 
 
-def against(value: Any, reference: Estimate | None, integral: str, method: str) -> Estimate:
-    """A value, with the error that its distance from a reference shows."""
-    if reference is None:
-        return Estimate(value, np.full(np.shape(value), np.inf)[()], integral, method)
-    error = np.nan_to_num(
-        np.hypot(value - reference.value, reference.error), nan=np.inf, posinf=np.inf
+def distance_from(value: Any, truth: Estimate | None) -> Any:
+    """The error of a value, as its distance from a reference combined with that one's error."""
+    error = np.full(np.shape(value), np.inf)
+    if truth is not None:
+        error = np.fmin(np.hypot(value - truth.value, truth.error), error)
+    return error if np.ndim(error) else float(error)
+
+
+def against(
+    result: Result,
+    value: Array,
+    h: Callable[..., Any] | str,
+    vectorized: bool,
+    tolerance: float | None = None,
+    way: str = "",
+) -> Estimate:
+    """A method's own value of the mean of `h`, with the error that its reference shows."""
+    if tolerance is not None:
+        require_positive(tolerance=tolerance)
+    truth = None if result.reference is None else result.reference.expect(h, vectorized=vectorized)
+    error = distance_from(value, truth)
+    if tolerance is not None and np.any(error > tolerance):
+        message = f"This method's error is {np.max(error):.2g}. Use fit to reach {tolerance:.2g}."
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
+    return Estimate(
+        value if np.ndim(value) else float(value),
+        error,
+        "posterior mean" if truth is None else truth.integral,
+        f"{result.method} ({way})" if way else result.method,
+        result.diagnostics,
     )
-    return Estimate(value, error, integral, method, reference.diagnostics)
 
 
 def checked(
@@ -79,7 +105,7 @@ def checked(
     own = replace(own, checks=checks, smallest_basin=reference.smallest_basin)
     if not np.isfinite(truth.error):
         return _unmeasured(own, "The error is unknown, since the reference failed."), reference
-    error = max(floor, float(against(own.log_integral, truth, "", "").error))
+    error = max(floor, distance_from(own.log_integral, truth))
     note = f"The error is the distance to the reference's log integral of {truth}."
     return replace(own, error=error, notes=(*own.notes, note)), reference
 

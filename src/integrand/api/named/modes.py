@@ -8,13 +8,14 @@ from typing import get_args
 import numpy as np
 
 from integrand.api.named.measure import require_choice
-from integrand.api.running import Seed, Start, require_count, require_positive, running
-from integrand.engine.explore import explore
+from integrand.api.running import Run, Seed, Start, require_count, require_positive, running
+from integrand.engine.explore import explore, search_modes
 from integrand.engine.modes import smooth_modes
 from integrand.errors import AccuracyWarning
 from integrand.methods import likelihood
 from integrand.model.charts import Chart, NamedScale, Unweighted
 from integrand.model.model import Model
+from integrand.numerics.climb import Summits
 from integrand.records import Mode
 from integrand.run.charted import charted
 from integrand.run.target import Target
@@ -24,6 +25,11 @@ def require_search(scale: NamedScale, n_starts: int | None) -> None:
     require_choice(get_args(NamedScale), scale=scale)
     if n_starts is not None:
         require_count(n_starts=n_starts)
+
+
+def summits(run: Run, start: Start, n_starts: int | None) -> Summits:
+    """Where climbs from the prior and from `start` end, the heaviest first."""
+    return search_modes(run.target, n_starts, run.hints(start), run.rng)[0].search.relevant
 
 
 def find_modes(

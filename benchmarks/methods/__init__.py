@@ -1,0 +1,1 @@
+"""The named methods: their honesty over all problems, and their speed beside their peers."""

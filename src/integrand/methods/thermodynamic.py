@@ -1,0 +1,94 @@
+"""Thermodynamic integration (Gelman and Meng 1998, Statistical Science 13, 163)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from integrand.engine.population import REPLICATES, Population
+from integrand.numerics.mixture import Mixture
+from integrand.numerics.replicates import error_of_sum
+from integrand.numerics.weights import log_mean_exp, normalised
+from integrand.records import Array, Estimate, Outcome
+from integrand.run.target import Target
+
+# A step is halved while the rule is off by more than this across it, but only so many times.
+STEP_ERROR = 1e-3
+MOST_HALVINGS = 3
+# Where the density falls this many nats within a step, the integrand has no useful mean. That
+# region counts as forbidden, and its share enters as a ratio of volumes.
+VANISHED = 12.0
+
+
+def thermodynamic(
+    target: Target, source: Mixture, label: str, n_particles: int | None, rng: np.random.Generator
+) -> Outcome:
+    """Integrate the mean log ratio of target to source over the power.
+
+    The rule is the trapezoid with the variance correction of Friel, Hurn and Wyse (2014, Statistics
+    and Computing 24, 709). The same particles give the stepping-stone estimate of Xie et al. (2011,
+    Systematic Biology 60, 150), which has no discretisation error.
+    """
+    population = Population(target, source, n_particles, rng)
+    total, discretisation, influence, rungs = 0.0, 0.0, np.zeros(REPLICATES), 0
+    for rung in population.ladder:
+        shortest = (rung.power - population.power) / 2**MOST_HALVINGS
+        while population.power < rung.power:
+            before, left = population.log_ratio, rung.power - population.power
+            top, step = before.max(), left
+            while (
+                gap := _rule_error(step * (before - top))
+            ) > STEP_ERROR and step > 1.5 * shortest:
+                step /= 2
+            population.advance(replace(rung, power=rung.power - (left - step)))
+            start, end = step * (before - top), step * (population.log_ratio - top)
+            total += step * top + _trapezoid(start, end, np.ones(end.shape))
+            influence += _influence(start, with_share=True) + _influence(end, with_share=False)
+            discretisation, rungs = discretisation + gap, rungs + 1
+
+    stones = population.outcome(f"thermodynamic integration from {label}, over {rungs} rungs")
+    error = np.hypot(error_of_sum(influence / REPLICATES, np.arange(REPLICATES)), discretisation)
+    beside = Estimate(stones.log_integral, stones.error, "log integral", "stepping stones")
+    note = (
+        f"Stepping stones give {beside}. The ladder's discretisation adds {discretisation:.2g} to "
+        "the method's own error."
+    )
+    return replace(
+        stones,
+        log_integral=float(total),
+        error=float(error),
+        estimates={"stepping_stone": beside},
+        notes=(*stones.notes, note),
+    )
+
+
+def _moments(gains: Array, weights: Array) -> tuple[float, float]:
+    kept = _surviving(gains)
+    mean = np.average(gains[kept], weights=weights[kept])
+    return mean, np.average((gains[kept] - mean) ** 2, weights=weights[kept])
+
+
+def _surviving(gains: Array) -> Array:
+    """The particles that a step does not wipe out, beside the typical survivor."""
+    finite = np.isfinite(gains)
+    return gains > normalised(gains[finite]) @ gains[finite] - VANISHED
+
+
+def _trapezoid(start: Array, end: Array, end_weights: Array) -> float:
+    """One step's log ratio of integrals, from the log gains across it at both of its ends."""
+    first, last = _moments(start, np.ones(start.shape)), _moments(end, end_weights)
+    log_share = np.log(_surviving(start).mean())
+    return float(log_share + (first[0] + last[0]) / 2 - (last[1] - first[1]) / 12)
+
+
+def _rule_error(gains: Array) -> float:
+    """The rule's error on the particles themselves, whose exact ratio is their mean weight."""
+    return abs(_trapezoid(gains, gains, np.exp(gains)) - log_mean_exp(gains.ravel()))
+
+
+def _influence(gains: Array, *, with_share: bool) -> Array:
+    """How far each replicate pulls one end's part of the trapezoid, to first order."""
+    kept = _surviving(gains)
+    pulls = np.where(kept, (gains - gains[kept].mean()) / 2 + with_share, 0)
+    return pulls.mean(1) / kept.mean()

@@ -1,0 +1,88 @@
+"""What all named methods promise, and the methods that temper."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import integrand as ig
+from benchmarks.methods import sweep
+from benchmarks.problems import classic, pitfalls
+
+PROBLEMS = classic.PROBLEMS | pitfalls.PROBLEMS
+
+
+@pytest.mark.parametrize(
+    "name", ["gamma_poisson", "radiata", "mixed_scales", "oxygen_demand", "top_hat", "edge_modes"]
+)
+def test_no_method_is_silently_wrong_or_needlessly_vague(name):
+    problem = PROBLEMS[name]()
+    verdicts = sweep.verdicts(problem, sweep.table_for(problem, seed=0, max_calls=60_000))
+    assert not {"WRONG", "VAGUE"} & set(verdicts.values())
+    assert list(verdicts.values()).count("ok") >= (14 if problem.kind == "regular" else 5)
+
+
+def test_the_sweep_can_fail():
+    problem = classic.gamma_poisson()
+    table = ig.compare_methods(sweep.as_model(problem), methods=["laplace"], rng=0)
+    table.loc["laplace", "value"] += 0.2
+    table.loc["laplace, natural", "error"] = 0.2
+    verdicts = sweep.verdicts(problem, table)
+    assert (verdicts["laplace"], verdicts["laplace, natural"]) == ("WRONG", "VAGUE")
+
+
+def test_table_of_an_expectation():
+    model = sweep.as_model(classic.gamma_poisson())
+    table = ig.compare_methods(model, "rate", methods=["laplace", "expectation_propagation"], rng=0)
+    assert list(table.columns) == ["value", "error", "calls", "seconds", "note"]
+    assert table.loc["laplace, natural", "value"] == pytest.approx(22 / 6, abs=1e-4)
+    assert table.loc["laplace, tierney-kadane", "value"] == pytest.approx(23 / 6, abs=1e-3)
+    assert "glm" in table.loc["expectation_propagation", "note"]
+    done = table.dropna()
+    assert np.all(np.abs(done["value"] - 23 / 6) < 4 * done["error"])
+    with pytest.raises(ig.IntegrandError, match="simpson"):
+        ig.compare_methods(model, methods=["simpson"])
+
+
+@pytest.mark.parametrize("reference", ["prior", "fitted"])
+@pytest.mark.parametrize("name", ["far_normal", "sentinel", "overflowing_exp"])
+def test_thermodynamic_and_stepping_stones_are_within_their_own_errors(name, reference):
+    problem = PROBLEMS[name]()
+    result = ig.thermodynamic(
+        sweep.as_model(problem), reference=reference, n_particles=32, check=False, rng=0
+    )
+    for own in result._outcome.estimates.values():
+        assert abs(own.value - problem.log_evidence) < 4 * own.error < 1
+    assert set(result._outcome.estimates) == {"stepping_stone", "unchecked"}
+
+
+@pytest.mark.parametrize("method", [ig.smc, ig.thermodynamic])
+def test_own_error_of_tempering_covers_at_its_stated_rate(method):
+    model = ig.Model(lambda x: -8 * (x - 1) ** 4, {"x": stats.norm()}, vectorized=True)
+    truth = np.log(stats.norm.expect(lambda x: np.exp(-8 * (x - 1) ** 4)))
+    owns = [
+        method(model, n_particles=32, check=False, rng=seed)._outcome.estimates["unchecked"]
+        for seed in range(30)
+    ]
+    # The root mean square of 30 standard normals is within 0.45 of one, but one time in 1,000.
+    assert 0.55 < np.sqrt(np.mean([((own.value - truth) / own.error) ** 2 for own in owns])) < 1.45
+
+
+def test_ladder_that_the_budget_cannot_pay_for_is_refused():
+    with pytest.raises(ig.UnreliableError, match=r"rungs needs [\d,]+ calls"):
+        ig.smc(sweep.as_model(classic.far_normal()), n_particles=10**6, rng=0)
+
+
+def test_error_is_unknown_when_the_reference_runs_out_of_calls():
+    result = ig.laplace(sweep.as_model(classic.gamma_poisson()), max_calls=1200, rng=0)
+    assert result.log_integral.value == pytest.approx(-11.382, abs=1e-3)
+    assert result.log_integral.error == np.inf
+    assert "reference failed" in repr(result)
+
+
+@pytest.mark.parametrize("method", [ig.laplace, ig.quadrature, ig.variational, ig.thermodynamic])
+def test_nan_within_the_mass_is_a_mistake(method):
+    model = ig.Model(
+        lambda x: np.where(x < 1.5, -(x**2), np.nan), {"x": stats.norm()}, vectorized=True
+    )
+    with pytest.raises(ig.IntegrandError, match="NaN"):
+        method(model, rng=0)
