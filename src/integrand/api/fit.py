@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import warnings
 
-from integrand.api.outcomes import result_for
+from integrand.api.outcomes import integrated, result_for
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, require_count, require_positive, running
 from integrand.engine.goal import Goal
-from integrand.engine.pipeline import integrate
 from integrand.errors import AccuracyWarning, UnreliableError
 from integrand.model.model import Model
 
@@ -66,7 +65,7 @@ def fit(
     if n_starts is not None:
         require_count(n_starts=n_starts)
     with running(model, rng, progress, max_calls) as run:
-        outcome = integrate(
+        outcome = integrated(
             run.target, Goal(tolerance, min_ess), run.rng, run.hints(start), n_starts
         )
     result = result_for(model, outcome, run.target.calls, run.seed)

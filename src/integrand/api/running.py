@@ -82,7 +82,7 @@ def running(model: Model, rng: Seed, progress: bool, max_calls: float | None) ->
     if target.dim > MAX_DIMENSION:
         raise ModelError(
             f"The model has {target.dim:,} free parameters, and the limit is {MAX_DIMENSION}. "
-            "Integrate some of them out in the likelihood."
+            "Name its random effects, states or fields in integrand.marginalize, and fit that."
         )
     try:
         # Overflow far from the mass is expected. `Target` judges every value that comes of it.

@@ -54,7 +54,8 @@ class Learner:
             self.pool.add_chains(cloud.points[None], cloud.log_density[None])
             if len(rows := unexplained(survey.search, cloud.points, cloud.log_density)) > 2:
                 self.add_region(
-                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9))
+                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9)
+                )
         self.proposal = self._guarded()
 
     def normal_around(self, points: Array) -> Mixture:
@@ -115,7 +116,9 @@ class Learner:
         thorough = self.efficiency < FAIR and self.rounds > 1
         peaks = self.survey.search.relevant
         lone_peak = as_mixture(peaks) if len(peaks) == 1 else None
-        self.shapes = refit(self.shapes, self.pool.weighted(), self._precedence, lone_peak, thorough, self.rng)
+        self.shapes = refit(
+            self.shapes, self.pool.weighted(), self._precedence, lone_peak, thorough, self.rng
+        )
         self.proposal = self._guarded()
 
     def chains(self, count: int) -> Chains:
@@ -152,11 +155,17 @@ class Learner:
         log_density, log_scout = self.target(points), scout.log_density(points)
         weights = normalised(log_weights(log_density, log_scout))
         excess = np.exp(log_weights(log_scout, self.proposal.log_density(points)))
-        self.efficiency = float(np.nan_to_num(min(1 / (count * weights**2 @ excess), 1 - TAIL_SHARE / 2)))
+        self.efficiency = float(
+            np.nan_to_num(min(1 / (count * weights**2 @ excess), 1 - TAIL_SHARE / 2))
+        )
         self.pool.add_draws(points, log_density, scout, log_scout)
         self.rounds += 1
 
     def _guarded(self) -> Mixture:
-        guards = [as_mixture(self.survey.search.relevant, 0.3), self.shapes.regions, self.survey.source]
+        guards = [
+            as_mixture(self.survey.search.relevant, 0.3),
+            self.shapes.regions,
+            self.survey.source,
+        ]
         shares = [1.0, *GUARD_SHARES] + [PATCH_SHARE] * len(self.patches)
         return Mixture.join([self.shapes.best, *guards, *self.patches], shares)

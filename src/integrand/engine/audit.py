@@ -13,6 +13,8 @@ import numpy as np
 
 from integrand.engine.pool import Weighted
 from integrand.engine.rays import uniform_coordinates
+from integrand.engine.search import as_mixture
+from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.moves import Chains
 from integrand.numerics.weights import resample, weighted_quantile
@@ -75,7 +77,12 @@ def overlooked(
 
 
 def audit(
-    target: Target, proposal: Mixture, pool: Weighted, ceiling: float, rng: np.random.Generator
+    target: Target,
+    proposal: Mixture,
+    pool: Weighted,
+    peaks: Summits,
+    ceiling: float,
+    rng: np.random.Generator,
 ) -> Findings:
     target.enter("auditing")
     top = np.log(ceiling)
@@ -84,23 +91,18 @@ def audit(
         return log_density + np.clip(log_density - log_guide - pool.log_integral, 0, top)
 
     library = resample(pool.weights, 512, rng)
-    starts = _starts(proposal, pool, np.unique(library), rng)
-    chains = Chains(
-        target,
-        pool.points[starts],
-        pool.log_density[starts],
-        proposal,
-        pool.points[library],
-        rng,
-        log_goal,
-    )
+    starts, starved = _starts(proposal, pool, library, rng), _starved(peaks, pool.points[library])
+    points = np.vstack([pool.points[starts], starved.points])
+    log_density = np.concatenate([pool.log_density[starts], starved.heights])
+    chains = Chains(target, points, log_density, proposal, pool.points[library], rng, log_goal)
     steps, states = steps_for(target.dim), []
     for step in range(steps):
         chains.step(tune=False, tune_each=True)
         if step in (steps // 6, steps // 3):
             # The chains that have found the thinnest places take over from those that found least.
-            order = np.argsort(chains.log_guide - chains.log_density)
-            chains.keep(np.concatenate([order[:CLONED], order[:-CLONED]]))
+            excess, rows = chains.log_density - chains.log_guide, np.arange(len(points))
+            rows[np.argsort(excess[:CHAINS])[:CLONED]] = np.argsort(-excess)[:CLONED]
+            chains.keep(rows)
         if step >= steps // 2:
             states.append((chains.points.copy(), chains.log_density.copy(), chains.height.copy()))
     points, log_density, height = map(np.array, zip(*states, strict=True))
@@ -109,11 +111,26 @@ def audit(
     return Findings(points, log_density, missed, float((missed / pull).sum() / (1 / pull).sum()))
 
 
-def _starts(proposal: Mixture, pool: Weighted, rows: Array, rng: np.random.Generator) -> Array:
-    """Posterior draws with the largest weights, at the ends of the coordinates, and at random."""
+def _starts(proposal: Mixture, pool: Weighted, library: Array, rng: np.random.Generator) -> Array:
+    """Typical points with the largest weights, at the ends of the coordinates, and at random."""
+    typical = pool.log_density >= pool.log_density[library].min() - 1
+    rows = np.union1d(library, np.flatnonzero(typical & (pool.weights > 0))[-2000:])
     log_weight = pool.log_density[rows] - proposal.log_density(pool.points[rows])
     heaviest = rows[np.argsort(-log_weight)[: CHAINS // 3]]
     ends = np.unique([pool.points[rows].argmin(0), pool.points[rows].argmax(0)])
     outermost = rng.permutation(rows[ends])[: CHAINS // 2]
-    others = resample(pool.weights, CHAINS - len(heaviest) - len(outermost), rng)
-    return np.concatenate([heaviest, outermost, others])
+    return np.concatenate([heaviest, outermost, library])[:CHAINS]
+
+
+def _starved(peaks: Summits, draws: Array) -> Summits:
+    """Starts on the peaks that have far fewer draws than their Laplace masses suggest.
+
+    A mode's mass can lie well away from its peak, and then the proposal may have let it go.
+    """
+    laplace = as_mixture(peaks)
+    drawn = np.bincount(laplace.squared_distances(draws).argmin(0), minlength=len(peaks)) / len(
+        draws
+    )
+    lack = laplace.weights**0.5 / (drawn + 1 / len(draws))
+    order = np.argsort(-lack)[:4]
+    return peaks[np.repeat(order[(lack[order] > 3) & (drawn[order] < 0.1)], 3)]

@@ -62,7 +62,7 @@ def search_modes(
 def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.Generator) -> Survey:
     survey, starts, heights = search_modes(target, n_starts, hints, rng)
     search = survey.search
-    is_plain = len(search.peaks) == 1 and search.peaks.arrived[0] 
+    is_plain = len(search.peaks) == 1 and search.peaks.arrived[0]
     if not np.isfinite(heights).any() or (
         is_plain and rays.stands_alone(target, search.peaks, rng)
     ):

@@ -65,7 +65,12 @@ def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
         if _recall(learner, ceiling):
             continue
         findings = audit.audit(
-            target, learner.proposal, learner.pool.weighted(), ceiling, learner.rng
+            target,
+            learner.proposal,
+            learner.pool.weighted(),
+            learner.survey.search.relevant,
+            ceiling,
+            learner.rng,
         )
         if DEBUG:
             print("audit", findings.time_missed, findings.unseen_mass, target.calls)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from integrand.engine import rays
-from integrand.numerics.climb import Summits, climb
+from integrand.numerics.climb import Summits, climb, rounding_noise
 from integrand.numerics.curvature import measure
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import normalised
@@ -82,8 +84,12 @@ class Search:
                     screened_against[rows] = nearest.heights
                     doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])
 
-            pool = np.flatnonzero(waiting & (doubt > (EXPLAINED if climbs >= FEWEST_CLIMBS else -np.inf)))
-            affordable = (spare_calls * (SPARE_IF_SEVERAL if modes > 1 else 1) - idle_calls) / (cost / len(batch))
+            pool = np.flatnonzero(
+                waiting & (doubt > (EXPLAINED if climbs >= FEWEST_CLIMBS else -np.inf))
+            )
+            affordable = (spare_calls * (SPARE_IF_SEVERAL if modes > 1 else 1) - idle_calls) / (
+                cost / len(batch)
+            )
             size = min(max(PATIENCE * latest_find - climbs, affordable), max(climbs, 16))
             if self.target.calls - first_call > most_calls or size < 2:
                 size = 0
@@ -102,12 +108,13 @@ class Search:
             return 0
         masses = ends.log_masses
         heavy = masses > np.concatenate([masses, self.peaks.log_masses]).max() - 2 * RELEVANT
-        if heavy.any():
-            ends = self._new_among(self._polished(ends[heavy]) + ends[~heavy])
+        ends = self._new_among(self._polished(ends[heavy]) + self._confirmed(ends[~heavy]))
         return self._admit(ends) if len(ends) else 0
 
     def _polished(self, ends: Summits) -> Summits:
         """Measure the curvature, and climb on wherever it shows that a climber stopped short."""
+        if len(ends) == 0:
+            return ends
         ends = measure(self.target, ends)
         for _ in range(3):
             smooth = ends[ends.arrived]
@@ -121,6 +128,16 @@ class Search:
                 break
             ends = ends[~ends.arrived] + smooth[~moved] + measure(self.target, again[moved])
         return ends
+
+    def _confirmed(self, ends: Summits) -> Summits:
+        """Light summits are not worth a Hessian, but a fresh climb shows if they are summits."""
+        smooth = ends[ends.arrived]
+        if len(smooth) == 0:
+            return ends
+        again = climb(self.target, smooth.points, smooth.heights, retire=self._is_captured)
+        gains = np.abs(again.heights[:, None] - smooth.heights).min(1, initial=np.inf)
+        is_real = (gains < 0.05) & (rounding_noise(self.target, again.heights) < 1e-4)
+        return ends[~ends.arrived] + replace(again, arrived=again.arrived & is_real)
 
     def _predicted(self, points: Array) -> tuple[Array, Array]:
         """Each peak's normal prediction (k, n) of the log density, and the squared distances."""
@@ -157,12 +174,18 @@ class Search:
         squared = as_mixture(every).squared_distances(every.points)
         squared = np.minimum(squared, squared.T)[:, new]
         nearest = np.where(np.arange(len(every))[:, None] < new, squared, np.inf).argmin(0)
-        depth = rays.valley_depth(self.target, every[nearest], every[new]) if len(new) else np.empty(0)
+        depth = (
+            rays.valley_depth(self.target, every[nearest], every[new]) if len(new) else np.empty(0)
+        )
         lower = np.where(every.heights[new] > every.heights[nearest], nearest, new)
         foothills = lower[(depth < SHALLOW) & ~every.arrived[lower]]
         self.peaks = every[np.delete(np.arange(len(every)), foothills)]
         self._frames = as_mixture(self.peaks)
-        return (known == 0) + int(np.count_nonzero(depth > DEEP))
+        # Climbers that merely gave up, as along a bent ridge, have found nothing unless they lead.
+        counts = every.arrived[new] | (
+            every.heights[new] > every.heights[:known].max(initial=-np.inf) + DEEP
+        )
+        return (known == 0) + int(np.count_nonzero(counts & (depth > DEEP)))
 
 
 def _ranks(values: Array) -> Array:

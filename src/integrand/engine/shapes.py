@@ -38,7 +38,12 @@ class Shapes:
 
 
 def refit(
-    shapes: Shapes, pool: Weighted, precedence: Array, lone_peak: Mixture | None, thorough: bool, rng: np.random.Generator
+    shapes: Shapes,
+    pool: Weighted,
+    precedence: Array,
+    lone_peak: Mixture | None,
+    thorough: bool,
+    rng: np.random.Generator,
 ) -> Shapes:
     """One round of fitting. If `thorough`, the costlier candidates compete too."""
     is_finite = np.isfinite(pool.log_density)
@@ -74,7 +79,14 @@ def refit(
         candidates += _bent(first, train, None, matches)
     shares, mismatch = _shares(candidates, test, matches)
     if DEBUG:
-        print("   ", shares.round(2), [len(c) for c in candidates], "ess", int(effective_size(weights)), len(weights))
+        print(
+            "   ",
+            shares.round(2),
+            [len(c) for c in candidates],
+            "ess",
+            int(effective_size(weights)),
+            len(weights),
+        )
     kept = np.flatnonzero(shares >= SMALLEST_SHARE)
     best = Mixture.join([candidates[k] for k in kept], shares[kept])
     return Shapes(regions, tiles, best, mismatch if matches else np.inf)
@@ -99,7 +111,11 @@ def _shares(candidates: list[Mixture], test: Weighted, matches: bool) -> tuple[A
 
 
 def _bent(
-    regions: Mixture, train: Weighted, precedence: Array | None, matches: bool, peak: Mixture | None = None
+    regions: Mixture,
+    train: Weighted,
+    precedence: Array | None,
+    matches: bool,
+    peak: Mixture | None = None,
 ) -> list[Mixture]:
     """The regions with flows in their place, fitted by likelihood and by matching the density."""
     dim, belonging = regions.dim, regions.responsibilities(train.points)
@@ -116,7 +132,9 @@ def _bent(
             likeliest[k] = fitter.by_likelihood()
             if matches:
                 log_density = (train.log_density + np.log(belonging[k]))[rows]
-                matched[k] = fitter.by_matching(log_density, np.arange(rows.sum())[: MATCHING_POINTS * (dim + 3)])
+                matched[k] = fitter.by_matching(
+                    log_density, np.arange(rows.sum())[: MATCHING_POINTS * (dim + 3)]
+                )
         except np.linalg.LinAlgError:
             continue  # The points span too few directions, so the normal stays.
     flows = (Mixture.join(parts, regions.weights) for parts in (likeliest, matched))
@@ -131,17 +149,22 @@ def _flattened(weights: Array, fewest: float) -> Array:
     def surplus(power: float) -> float:
         return effective_size(normalised(power * log_weight)) - wanted
 
-    return normalised(log_weight * (1 if surplus(1) >= 0 else optimize.brentq(surplus, 0, 1, xtol=1e-3)))
+    return normalised(
+        log_weight * (1 if surplus(1) >= 0 else optimize.brentq(surplus, 0, 1, xtol=1e-3))
+    )
 
 
 def _thinned(pool: Weighted, rng: np.random.Generator) -> Weighted:
     """No more points than a fit can use, in random order. Light ones are dropped first."""
     most = TRAINING_POINTS * (pool.points.shape[1] + 2)
-    chance = np.minimum(1, 0.3 * most / len(pool.weights) + 0.7 * most * pool.weights / pool.weights.sum())
+    chance = np.minimum(
+        1, 0.3 * most / len(pool.weights) + 0.7 * most * pool.weights / pool.weights.sum()
+    )
     chance = chance if len(chance) > most else np.ones(len(chance))
     rows = rng.permutation(np.flatnonzero(rng.random(len(chance)) < chance))
     return replace(pool, weights=pool.weights / chance)[rows]
 
 
 import os
+
 DEBUG = bool(os.environ.get("IGDEBUG"))

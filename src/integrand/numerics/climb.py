@@ -104,14 +104,19 @@ def climb(
     failures, gained, idle = np.zeros((3, count))
     kept, arrived = np.ones(count, bool), np.zeros(count, bool)
 
-    heaviest, since = Summits(points.copy(), heights.copy(), factors.copy(), arrived.copy()), np.zeros(count)
+    heaviest, since = (
+        Summits(points.copy(), heights.copy(), factors.copy(), arrived.copy()),
+        np.zeros(count),
+    )
     best_mass, dived = np.full(count, -np.inf), np.zeros(count, bool)
 
     for _ in range(60 + 4 * dim):
         promise = 0.5 * (slopes**2).sum(1)
-        arrived = promise < ARRIVED + 10 * dim * rounding_noise(surface, heights)
+        arrived = promise < ARRIVED + np.minimum(10 * dim * rounding_noise(surface, heights), 0.1)
         arrived |= (idle > 8 + dim) & (promise < LITTLE_GAIN) & (failures < 2)  # A flat ridge.
-        rows = np.flatnonzero(kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise))
+        rows = np.flatnonzero(
+            kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise)
+        )
         if len(rows) == 0:
             break
         direction = (factors[rows] @ slopes[rows, :, None])[:, :, 0]

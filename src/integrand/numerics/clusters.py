@@ -99,7 +99,10 @@ def stack(log_densities: Array, log_target: Array, weights: Array) -> Array:
     (Yao et al. 2018), it punishes a thin tail, and unlike the weights' variance it is not too noisy.
     """
     top = log_densities.max(0)
-    densities, shares = np.exp(log_densities - top), np.full(len(log_densities), 1 / len(log_densities))
+    densities, shares = (
+        np.exp(log_densities - top),
+        np.full(len(log_densities), 1 / len(log_densities)),
+    )
     weights = normalised(np.log(weights) + (log_target - top) / 2)
     for _ in range(40):
         shares = shares * (densities @ (weights / (shares @ densities + 1e-100) ** 1.5)) ** (2 / 3)
@@ -120,6 +123,8 @@ def merged(mixture: Mixture, points: Array, weights: Array) -> Mixture:
         part = mixture.select(members)
         mean = part.weights @ part.means
         spans = np.concatenate([part.factors, (part.means - mean)[:, :, None]], axis=2)
-        root = np.linalg.qr(np.hstack(list(spans * np.sqrt(part.weights)[:, None, None])).T, mode="r")
+        root = np.linalg.qr(
+            np.hstack(list(spans * np.sqrt(part.weights)[:, None, None])).T, mode="r"
+        )
         parts.append(Mixture.single(mean, root.T))
     return Mixture.join(parts, np.bincount(lump, mixture.weights))

@@ -29,7 +29,6 @@ class Design:
         self.low, self.high = x.min(1) - MARGIN, x.max(1) + MARGIN
         shapes = shapes_of(x, self.low, self.high)
         order = _causal_order(x, shapes, weights, precedence)
-        self.order=order
         rank, self.owner = np.argsort(order), np.repeat(np.arange(dim), SHAPES)
         lower = np.linalg.cholesky(covariance[np.ix_(order, order)])
         predictor = np.tril(-lower.diagonal()[:, None] * np.linalg.inv(lower), -1)
@@ -53,10 +52,14 @@ class Design:
         """The layer with these coefficients (3, d, features), less the features it does not use."""
         dim, folded = len(self.x), coefficients.copy()
         largest = (coefficients[1] @ self.features).max(1, keepdims=True) + MARGIN
-        folded[:, :, self.linear] += folded[:, :, -dim:].diagonal(0, 1, 2)[:, :, None] * self.predictor
+        folded[:, :, self.linear] += (
+            folded[:, :, -dim:].diagonal(0, 1, 2)[:, :, None] * self.predictor
+        )
         parents = np.unique(self.owner[folded[:, :, 1:-dim].any((0, 1))])
         kept = np.concatenate([[0], 1 + np.flatnonzero(np.isin(self.owner, parents))])
-        return Autoregression(parents, self.low[parents], self.high[parents], folded[:, :, kept], largest)
+        return Autoregression(
+            parents, self.low[parents], self.high[parents], folded[:, :, kept], largest
+        )
 
 
 def fit_conditionals(design: Design, weights: Array) -> Array:
@@ -119,7 +122,9 @@ def _causal_order(x: Array, shapes: Array, weights: Array, precedence: Array) ->
     explained = explained.reshape(dim, SHAPES, 2, dim).max(1)
     drives = np.maximum(explained - 8 / count, 0).sum(1)
     partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
-    lead = np.where(np.maximum(drives, drives.T) > 1.5 * np.minimum(drives, drives.T), drives - drives.T, 0)
+    lead = np.where(
+        np.maximum(drives, drives.T) > 1.5 * np.minimum(drives, drives.T), drives - drives.T, 0
+    )
     lead += 0.3 * np.maximum(partial - 4 / count, 0) + precedence[:, None] - precedence
     order, waiting = np.empty(dim, int), np.ones(dim)
     for position in range(dim):

@@ -22,13 +22,20 @@ class FlowFitter:
     """
 
     def __init__(
-        self, normal: Mixture, points: Array, weights: Array, precedence: Array | None, peak: Mixture | None = None
+        self,
+        normal: Mixture,
+        points: Array,
+        weights: Array,
+        precedence: Array | None,
+        peak: Mixture | None = None,
     ) -> None:
         self.weights = weights / weights.sum()
         self.mean = self.weights @ points
         centred = np.ascontiguousarray((points - self.mean).T)
         if precedence is None:
-            frame = normal.factors[0] @ np.linalg.cholesky(_scatter(normal.whiteners[0] @ centred, self.weights))
+            frame = normal.factors[0] @ np.linalg.cholesky(
+                _scatter(normal.whiteners[0] @ centred, self.weights)
+            )
             self.frame = frame @ _least_normal_axes(np.linalg.inv(frame) @ centred, self.weights).T
             precedence = np.zeros(normal.dim)
         else:
@@ -43,7 +50,9 @@ class FlowFitter:
     def by_likelihood(self) -> Mixture:
         """The flow under which the weighted points are likeliest. It sees edges and bumps."""
         layer = self.design.layer(self.coefficients)
-        marginals = fit_marginals(np.nan_to_num(layer.forward(self.design.x)[0]).clip(-1e3, 1e3), self.weights)
+        marginals = fit_marginals(
+            np.nan_to_num(layer.forward(self.design.x)[0]).clip(-1e3, 1e3), self.weights
+        )
         return Mixture.single(self.mean, self.frame, (layer, marginals))
 
     def by_matching(self, log_density: Array, rows: Array) -> Mixture:

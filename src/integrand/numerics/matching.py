@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import os
 import numpy as np
 
 
@@ -47,7 +46,9 @@ class _Fit(NamedTuple):
 
 def _profile_shapes(residuals: Array) -> Array:
     reach = np.full(len(residuals), PROFILE_RANGE)
-    return shapes_of(residuals, -reach, reach).reshape(len(residuals), SHAPES, -1)[:, PROFILE_SHAPES]
+    return shapes_of(residuals, -reach, reach).reshape(len(residuals), SHAPES, -1)[
+        :, PROFILE_SHAPES
+    ]
 
 
 def _evaluate(x: Array, features: Array, coefficients: Array, profiles: Array) -> _Fit:
@@ -85,7 +86,9 @@ def match_density(
         return float(weights[rows] @ np.minimum(np.abs(miss - middle), 30)), middle
 
     flat = np.zeros((dim, len(PROFILE_SHAPES)))
-    fit = min((_evaluate(x, features, c, flat) for c in (coefficients, design.normal())), key=scatter)
+    fit = min(
+        (_evaluate(x, features, c, flat) for c in (coefficients, design.normal())), key=scatter
+    )
     offset = scatter(fit)[1]
     damping = LEAST_DAMPING
     for _ in range(ITERATIONS):
@@ -99,12 +102,18 @@ def match_density(
             return float(matters @ np.log1p(squared) / matters.sum()) * width**2
 
         before, trust = loss(miss), matters / (1 + (miss / width) ** 2)
-        if os.environ.get("MD"): print("      loss",before,(fit.coefficients!=0).sum(),len(wanted))
-        if before < GOOD_ENOUGH:
+        if not (before > GOOD_ENOUGH and trust.max() > 0):
             break
-        by_coefficient, by_profile, by_offset = _step(fit, features, design.allowed, miss, trust, damping)
+        by_coefficient, by_profile, by_offset = _step(
+            fit, features, design.allowed, miss, trust, damping
+        )
         for share in (1, 0.3):
-            trial = _evaluate(x, features, fit.coefficients + share * by_coefficient, fit.profiles + share * by_profile)
+            trial = _evaluate(
+                x,
+                features,
+                fit.coefficients + share * by_coefficient,
+                fit.profiles + share * by_profile,
+            )
             if (after := loss(wanted - trial.log_density - offset - share * by_offset)) < before:
                 fit, offset = trial, offset + share * by_offset
                 break
@@ -150,7 +159,18 @@ def _step(
     jacobian[1:][of_profile] = shapes.reshape(-1, len(root))[terms[of_profile] - in_use.size]
     gram = jacobian @ jacobian.T
     gram[np.diag_indices(len(gram))] *= 1 + damping
-    solution = select(gram, jacobian @ miss, miss @ miss, np.arange(len(gram)) > len(active), count, 1 + len(active))
+    solution = select(
+        gram,
+        jacobian @ miss,
+        miss @ miss,
+        np.arange(len(gram)) > len(active),
+        count,
+        1 + len(active),
+    )
     step = np.zeros(len(promise))
     step[terms] = solution[1:]
-    return step[: in_use.size].reshape(in_use.shape), step[in_use.size :].reshape(dim, -1), float(solution[0])
+    return (
+        step[: in_use.size].reshape(in_use.shape),
+        step[in_use.size :].reshape(dim, -1),
+        float(solution[0]),
+    )

@@ -52,7 +52,15 @@ class Chains:
 
     def keep(self, rows: Array) -> None:
         """Replace the chains by copies of these ones."""
-        for state in (self.points, self.log_density, self.log_guide, self.height, self.part, self.latent, self._own_log_size):
+        for state in (
+            self.points,
+            self.log_density,
+            self.log_guide,
+            self.height,
+            self.part,
+            self.latent,
+            self._own_log_size,
+        ):
             state[:] = state[rows]
 
     def step(self, *, tune: bool = True, tune_each: bool = False) -> None:

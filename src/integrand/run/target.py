@@ -12,7 +12,7 @@ from integrand.errors import ModelError
 from integrand.model.density import Density, join_entries, split_entries
 from integrand.model.functions import MAX_BATCH
 from integrand.model.model import Model
-from integrand.model.space import MAP_STEP, Scale, Space, describe, point_of
+from integrand.model.space import MAP_STEP, Scale, describe, point_of
 from integrand.records import Array, Values
 from integrand.run.progress import Progress
 
@@ -52,7 +52,7 @@ class Target:
     def __init__(
         self, model: Model, max_calls: float = np.inf, progress: Progress | None = None
     ) -> None:
-        self.model, self.space = model, Space(model.parameters)
+        self.model, self.space = model, model.space()
         self.dim, self.ledger = self.space.dim, Ledger(max_calls, progress or Progress())
         self.densities = [model.likelihood] + ([model.prior] if model.prior else [])
         self.has_gradient = model.likelihood.has_gradient
@@ -78,7 +78,7 @@ class Target:
     def on_scale(self, scale: Scale) -> Target:
         """The posterior's density in other variables, still as a function of standard points."""
         view = copy.copy(self)
-        view.space = Space(self.model.parameters, scale)
+        view.space = self.model.space(scale)
         return view
 
     def prior_given(self, point: Array | None) -> Target:
