@@ -140,3 +140,27 @@ def test_bic_ignores_priors_and_counts_free_parameters():
     assert ig.bic(model.fix(rate=3), 5) == pytest.approx(-2 * poisson(3))
     with pytest.raises(ig.IntegrandError, match="n_obs"):
         ig.bic(model, 0)
+
+
+@pytest.mark.parametrize("find", [ig.maximum_likelihood, ig.find_modes])
+def test_a_costly_model_gets_one_climb_and_one_hessian(find):
+    parameters = {"beta": ig.real(2), "sigma": ig.positive()}
+    model = ig.Model(regression, parameters, gradient=regression_gradient)
+    careful = find(model, rng=0)
+    model.likelihood.is_costly = True
+    quick, careful = np.ravel([find(model, max_calls=35), careful])
+    assert quick.point["beta"] == pytest.approx(careful.point["beta"], abs=1e-4)
+    assert quick.log_density == pytest.approx(careful.log_density, abs=1e-6)
+    assert quick.standard_errors == pytest.approx(careful.standard_errors, rel=2e-3)
+
+
+def test_a_costly_model_still_shows_a_boundary():
+    def gradient(mu, tau):
+        variance = ERROR**2 + tau**2
+        pulls = (EFFECT - mu) / variance
+        return [pulls.sum(), tau * np.sum(pulls**2 - 1 / variance)]
+
+    model = ig.Model(schools, {"mu": ig.real(), "tau": ig.positive()}, gradient=gradient)
+    model.likelihood.is_costly = True
+    with pytest.warns(ig.AccuracyWarning, match="boundary of tau"):
+        ig.maximum_likelihood(model)

@@ -11,7 +11,7 @@ from integrand.errors import ModelError
 from integrand.model.charts import Chart, NamedScale
 from integrand.model.space import point_of
 from integrand.model.supports import Box
-from integrand.numerics.climb import Summits, Surface, along, rounding_noise
+from integrand.numerics.climb import Summits, Surface, along, climb, rounding_noise
 from integrand.numerics.curvature import measure
 from integrand.records import Array, Mode
 from integrand.run.target import Target
@@ -21,6 +21,8 @@ FINE_DROP = 5e-5
 # A Hessian is singular, or belongs to a kink, if its normal is this many times wider or narrower
 # than the density around the mode.
 MISFIT = 5.0
+# A ridge this many times longer than it is wide has a Hessian that is singular to within rounding.
+COLLINEAR = 1e7
 # One standard deviation from a true mode, the density has fallen by far more than this.
 LEAST_FALL = 1e-3
 # The Hessian is measured again while Newton's step is longer than this many standard deviations.
@@ -29,6 +31,8 @@ MOST_MEASUREMENTS = 3
 # Newton's steps hop across a kink, and never get shorter than this.
 UNSETTLED = 0.02
 CARRYING_STEP = 1e-4
+# Forward differences of the gradient, at this many standard deviations, give three digits.
+FORWARD_STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -133,10 +137,11 @@ def carried(chart: Chart, summits: Summits) -> Summits:
 def sharpened(surface: Surface, summit: Summits, settled: float = SETTLED) -> Summits | Flaw:
     """One summit with its true Hessian, or what is wrong with it."""
     secant, peak = summit.factors[0], summit
+    inflation = np.linalg.norm(secant, axis=1) * np.linalg.norm(np.linalg.inv(secant), axis=0)
+    if inflation.max() > COLLINEAR:
+        return _flat(surface, summit, np.flatnonzero(inflation > COLLINEAR / 10))
     if not summit.arrived[0]:
-        widths = 1 / np.linalg.norm(np.linalg.inv(secant), axis=0)
-        up, down = _rises(surface, summit, np.diag(widths))
-        return Flaw(np.nan_to_num(np.abs(up - down), nan=np.inf).argmax(keepdims=True), False)
+        return _rough(surface, summit)
     # At a bound or along a flat ridge, the density fails to fall on some side.
     if (is_level := _rises(surface, summit, secant).max(0) > -LEAST_FALL).any():
         return _flat(surface, summit, _leading_axes(secant, is_level))
@@ -151,15 +156,61 @@ def sharpened(surface: Surface, summit: Summits, settled: float = SETTLED) -> Su
         if moved < settled:
             break
     if peak.heights[0] < summit.heights[0] - LEAST_FALL / 10 - 10 * noise or moved > UNSETTLED:
-        shift = np.abs(peak.points - summit.points)[0] / np.linalg.norm(secant, axis=1)
-        return Flaw(shift.argmax(keepdims=True), False)
+        return _rough(surface, summit)
     if not np.isfinite(peak.factors).all() or not np.isfinite(peak.heights[0]):
         return _flat(surface, summit, np.arange(len(secant)))
     directions, stretch, _ = np.linalg.svd(np.linalg.solve(secant, peak.factors[0]))
     if (misfit := np.abs(np.log(stretch)) > np.log(MISFIT)).any():
         axes = _leading_axes(secant @ directions, misfit)
-        return _flat(surface, summit, axes) if stretch[0] > MISFIT else Flaw(axes, False)
+        return _flat(surface, summit, axes) if stretch[0] > MISFIT else _rough(surface, summit)
     return peak
+
+
+def is_costly(target: Target, n_starts: int | None) -> bool:
+    """Whether the model is so slow that one climb must do, since the user asked for no more."""
+    is_slow = getattr(target.model.likelihood, "is_costly", False)
+    return bool(is_slow and target.has_gradient and n_starts is None)
+
+
+def lone_climb(surface: Target, starts: Array) -> tuple[Summits, bool]:
+    """The highest summit uphill of the starts, and whether it proved to be a smooth mode.
+
+    Beyond the climb, this costs a gradient a dimension and three more calls. The Hessian is by
+    forward differences, and only the widest direction is tested for being level.
+    """
+    heights = surface(starts)
+    if not np.isfinite(heights).all():
+        where = surface.describe(starts[heights.argmin()])
+        raise ModelError(
+            f"The density is zero or NaN at the start {where}. Pass another as start=."
+        )
+    ends = climb(surface, starts, heights)
+    if len(ends) == 0:
+        raise ModelError("Every climb overflowed, so there may be no maximum. Use fit.")
+    end = ends[ends.heights.argmax(0, keepdims=True)]
+    frame, offsets = end.factors[0], FORWARD_STEP * np.eye(surface.dim + 1, surface.dim, -1)
+    slopes = surface.with_gradient(end.points + offsets @ frame.T)[1] @ frame
+    hessian = (slopes[0] - slopes[1:]) / FORWARD_STEP
+    values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+    if not (end.arrived[0] and values[0] > MISFIT**-4 and values[-1] < MISFIT**4):
+        return end, False
+    factor = frame @ (vectors / np.sqrt(values))
+    directions, widths, _ = np.linalg.svd(factor)
+    if _rises(surface, end, directions[:, :1] * widths[0]).max() > -LEAST_FALL:
+        return end, False
+    step = slopes[0] @ vectors / np.sqrt(values)
+    point, height = end.points + factor @ step, end.heights + step @ step / 2
+    return Summits(point, height, factor[None], end.arrived), True
+
+
+def lone_mode(target: Target, scale: NamedScale, hints: Array) -> Modes:
+    """One mode, at the fewest calls. It climbs from the hints, or from the middle of the prior."""
+    surface = target.on_scale(scale)
+    peak, is_smooth = lone_climb(surface, hints if len(hints) else np.zeros((1, target.dim)))
+    if not is_smooth:
+        return modes_uphill(surface, scale, peak.points)
+    chart = Chart.on(scale, target.model)
+    return Modes(scale, chart, peak, carried(chart, peak), 0)
 
 
 def no_mode(surface: Target, what: str, point: Array, flaw: Flaw) -> ModelError:
@@ -182,6 +233,13 @@ def no_mode(surface: Target, what: str, point: Array, flaw: Flaw) -> ModelError:
         f"The {what} has no smooth mode. Near {surface.describe(point)}, {fault}, along "
         f"{', '.join(np.take(space.labels, flaw.axes[:5]))}. {remedy} fit needs no mode."
     )
+
+
+def _rough(surface: Surface, summit: Summits) -> Flaw:
+    """An edge or a kink, blamed on the coordinate along which a short step matters most."""
+    widths = 1 / np.linalg.norm(np.linalg.inv(summit.factors[0]), axis=0)
+    changes = np.abs(_rises(surface, summit, np.diag(np.sqrt(FINE_DROP) * widths))).sum(0)
+    return Flaw(changes.argmax(0, keepdims=True), False)
 
 
 def _flat(surface: Surface, summit: Summits, suspects: Array) -> Flaw:

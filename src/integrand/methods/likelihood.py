@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from integrand.engine.modes import CARRYING_STEP, Flaw, no_mode, sharpened
+from integrand.engine.modes import CARRYING_STEP, Flaw, is_costly, lone_climb, no_mode, sharpened
 from integrand.engine.search import Search
 from integrand.errors import ModelError
 from integrand.model.charts import Chart, NamedScale
@@ -71,9 +71,15 @@ def maximum(
 ) -> Mode:
     """The highest maximum of a target, which is a likelihood in the coordinates of `chart`."""
     target.enter("maximising")
-    summit = _highest(target, chart, n_starts, hints, rng)
-    peak, free = sharpened(target, summit, SETTLED), np.arange(target.dim)
-    point = summit.points[0]
+    is_smooth = False
+    if is_costly(target, n_starts):
+        middle = chart.from_standard(np.zeros((1, target.dim)))
+        summit, is_smooth = lone_climb(target, hints if len(hints) else middle)
+        summit = summit if is_smooth else measure(target, summit)
+    else:
+        summit = _highest(target, chart, n_starts, hints, rng)
+    peak = summit if is_smooth else sharpened(target, summit, SETTLED)
+    point, free = summit.points[0], np.arange(target.dim)
     if isinstance(peak, Flaw):
         pushed = _pushed_to_bounds(target, summit)
         free = np.flatnonzero(pushed == point)

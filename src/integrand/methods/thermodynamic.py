@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from integrand.engine.adapt import Learner
+from integrand.engine.explore import explore
+from integrand.engine.goal import Goal
 from integrand.engine.population import REPLICATES, Population
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.replicates import error_of_sum
@@ -13,12 +16,24 @@ from integrand.numerics.weights import log_mean_exp, normalised
 from integrand.records import Array, Estimate, Outcome
 from integrand.run.target import Target
 
-# A step is halved while the rule is off by more than this across it, but only so many times.
+# The reference need only overlap the posterior, so it is learned briefly.
+ROUGH_FIT = Goal(0.03, 1000)
+LEARNING_SHARE = 0.1
+# A step is halved while the rule is off by more than this across it, as far as this share of the
+# budget allows.
+BUDGET_SHARE = 0.8
 STEP_ERROR = 1e-3
 MOST_HALVINGS = 3
 # Where the density falls this many nats within a step, the integrand has no useful mean. That
 # region counts as forbidden, and its share enters as a ratio of volumes.
 VANISHED = 12.0
+
+
+def fitted(target: Target, hints: Array, rng: np.random.Generator) -> Mixture:
+    """A mixture near the posterior, from which the path is short."""
+    learner = Learner(target, explore(target, None, hints, rng), rng)
+    learner.learn(ROUGH_FIT, LEARNING_SHARE * target.calls_left)
+    return learner.proposal
 
 
 def thermodynamic(
@@ -32,8 +47,10 @@ def thermodynamic(
     """
     population = Population(target, source, n_particles, rng)
     total, discretisation, influence, rungs = 0.0, 0.0, np.zeros(REPLICATES), 0
-    for rung in population.ladder:
-        shortest = (rung.power - population.power) / 2**MOST_HALVINGS
+    for done, rung in enumerate(population.ladder):
+        cost = REPLICATES * population.size * population.moves * (len(population.ladder) - done)
+        halvings = int(np.clip(np.log2(BUDGET_SHARE * target.calls_left / cost), 0, MOST_HALVINGS))
+        shortest = (rung.power - population.power) / 2**halvings
         while population.power < rung.power:
             before, left = population.log_ratio, rung.power - population.power
             top, step = before.max(), left

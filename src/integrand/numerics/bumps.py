@@ -20,7 +20,7 @@ class Bumps(Mixture):
 
     @classmethod
     def like(cls, mixture: Mixture, df: float = np.inf) -> Bumps:
-        return cls(mixture.weights, mixture.means, mixture.factors, ((),) * len(mixture), df)
+        return cls(mixture.weights, mixture.means, mixture.factors, ((),) * len(mixture), df=df)
 
     @classmethod
     def normal(cls, mean: Array, factor: Array) -> Bumps:

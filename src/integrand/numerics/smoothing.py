@@ -11,6 +11,7 @@ from integrand.records import Array
 
 # The paper shrinks the fitted shape towards 0.5, with the weight of this many draws.
 PRIOR_DRAWS = 10
+LARGEST_LOG = 700.0
 
 
 def pareto_smoothed(log_weight: Array) -> Array:
@@ -26,9 +27,13 @@ def pareto_smoothed(log_weight: Array) -> Array:
 
     # The fit's scale is the one whose likeliest shape is the shape before shrinking.
     fitted = shape + PRIOR_DRAWS * (shape - 0.5) / len(tail)
-    growth = optimize.brentq(
-        lambda t: np.log(1 - excess + excess * np.exp(t)).mean() - fitted, -700, 700, xtol=1e-14
-    )
+
+    def surplus(growth: float) -> float:
+        return float(np.log(1 - excess + excess * np.exp(growth)).mean() - fitted)
+
+    if not surplus(-LARGEST_LOG) < 0 < surplus(LARGEST_LOG):
+        return log_weight  # The tail spans more than a float can hold.
+    growth = optimize.brentq(surplus, -LARGEST_LOG, LARGEST_LOG, xtol=1e-14)
     scale = (1 - cutoff) * (fitted / np.expm1(growth) if growth else excess.mean())
     depth = -np.log1p(-midpoints(len(tail)))
     smoothed = log_weight.copy()

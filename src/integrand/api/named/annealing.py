@@ -7,9 +7,7 @@ from typing import Literal
 from integrand.api.named.measure import Reference, measured, require_choice, require_usable
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
-from integrand.engine.explore import explore
 from integrand.engine.reference import reference as prior_like
-from integrand.engine.search import as_mixture
 from integrand.methods import smc as smc_method
 from integrand.methods import thermodynamic as thermodynamic_method
 from integrand.model.model import Model
@@ -49,7 +47,7 @@ def thermodynamic(
 ) -> Result:
     """Thermodynamic integration (Gelman and Meng 1998, Statistical Science 13, 163).
 
-    The path starts from a mixture `"fitted"` at the modes, or from the `"prior"`, which takes many
+    The path starts from a mixture `"fitted"` as in `fit`, or from the `"prior"`, which takes many
     more rungs. A wide normal stands in for the prior of a bare parameter. The ladder adapts.
     `estimates["stepping_stone"]` comes from the same particles, and the error of
     `estimates["unchecked"]` is that of the sampling and the discretisation together. The other
@@ -63,7 +61,7 @@ def thermodynamic(
             source, label = Bumps.like(prior_like(target, run.rng)), "the prior"
             own = thermodynamic_method.thermodynamic(target, source, label, n_particles, run.rng)
         else:
-            mixture = as_mixture(explore(target, None, hints, run.rng).search.relevant)
+            mixture = thermodynamic_method.fitted(target, hints, run.rng)
             own = thermodynamic_method.thermodynamic(
                 target, mixture, "a fitted mixture", n_particles, run.rng
             )

@@ -13,11 +13,10 @@ from integrand.api.named.measure import (
     require_choice,
     require_usable,
 )
-from integrand.api.named.modes import summits
+from integrand.api.named.modes import lumps_of, modes_of
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, Start, running
-from integrand.engine.modes import smooth_modes
 from integrand.methods import quadrature as method
 from integrand.methods.quadrature import RuleName, SignedPoints
 from integrand.model.model import Model
@@ -83,9 +82,9 @@ def quadrature(
         if rule == "logistic-midpoint":
             own = method.logistic_midpoint(target, count)
         elif rule == "adaptive":
-            own = method.adaptive(target, summits(run, start, n_starts))
+            own = method.adaptive(target, lumps_of(run, start, n_starts))
         else:
-            modes = smooth_modes(target, "unconstrained", summits(run, start, n_starts))
+            modes = modes_of(run, "unconstrained", start, n_starts)
             count = method.planned_nodes(target, rule, nodes, len(modes.peaks))
             own, signed = method.adapted(target, modes, rule, count, run.rng)
         if signed is None:

@@ -18,11 +18,11 @@ from integrand.api.named.measure import (
     require_choice,
     require_usable,
 )
-from integrand.api.named.modes import require_search, summits
+from integrand.api.named.modes import modes_of, require_search
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, Start, require_positive, running
-from integrand.engine.modes import Modes, smooth_modes
+from integrand.engine.modes import Modes
 from integrand.engine.search import as_mixture
 from integrand.errors import OptionError
 from integrand.methods import laplace as method
@@ -176,7 +176,7 @@ def laplace(
     if df is not None:
         require_positive(df=df)
     with running(model, rng, progress, max_calls) as run:
-        modes = smooth_modes(run.target, scale, summits(run, start, n_starts))
+        modes = modes_of(run, scale, start, n_starts)
         own = method.laplace(run.target, modes, np.inf if df is None else df, refine, run.rng)
         outcome, reference = checked(run, own, check, run.hints(start))
     result = LaplaceResult(model, outcome, run.target.calls, run.seed, reference)

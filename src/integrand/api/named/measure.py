@@ -9,11 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from integrand.api.outcomes import result_for
+from integrand.api.outcomes import integrated, result_for
 from integrand.api.result import Result
 from integrand.api.running import Run, require_count, require_positive
 from integrand.engine.goal import Goal
-from integrand.engine.pipeline import integrate
 from integrand.errors import AccuracyWarning, OptionError, UnreliableError
 from integrand.model.model import Model
 from integrand.records import Array, Estimate, Outcome
@@ -127,11 +126,11 @@ def _reference(run: Run, value: float, hints: Array) -> Result:
     # The method's undefined points may be in other coordinates. The reference finds its own.
     target.ledger.undefined.clear()
     target.ledger.undefined_count, budget = 0, target.ledger.max_calls
-    outcome = integrate(target, FIRST_GOAL, run.rng, hints)
+    outcome = integrated(target, FIRST_GOAL, run.rng, hints)
     wanted = max(SHARPEST, abs(value - outcome.log_integral) / RESOLUTION)
     if not outcome.failures and outcome.error > 1.25 * wanted:
         target.ledger.max_calls = budget
-        sharper = integrate(target, replace(FIRST_GOAL, tolerance=wanted), run.rng, hints)
+        sharper = integrated(target, replace(FIRST_GOAL, tolerance=wanted), run.rng, hints)
         if not sharper.failures and sharper.error < outcome.error:
             outcome = sharper
     return result_for(target.model, outcome, target.calls - before, run.seed)

@@ -10,12 +10,13 @@ import numpy as np
 from integrand.api.named.measure import require_choice
 from integrand.api.running import Run, Seed, Start, require_count, require_positive, running
 from integrand.engine.explore import explore, search_modes
-from integrand.engine.modes import smooth_modes
+from integrand.engine.modes import Modes, is_costly, lone_mode, smooth_modes
 from integrand.errors import AccuracyWarning
 from integrand.methods import likelihood
 from integrand.model.charts import Chart, NamedScale, Unweighted
 from integrand.model.model import Model
 from integrand.numerics.climb import Summits
+from integrand.numerics.clusters import fit_normal
 from integrand.records import Mode
 from integrand.run.charted import charted
 from integrand.run.target import Target
@@ -27,9 +28,34 @@ def require_search(scale: NamedScale, n_starts: int | None) -> None:
         require_count(n_starts=n_starts)
 
 
-def summits(run: Run, start: Start, n_starts: int | None) -> Summits:
-    """Where climbs from the prior and from `start` end, the heaviest first."""
-    return search_modes(run.target, n_starts, run.hints(start), run.rng)[0].search.relevant
+def modes_of(
+    run: Run, scale: NamedScale, start: Start, n_starts: int | None, *, thorough: bool = False
+) -> Modes:
+    """The modes that climbs find. If `thorough`, tempering looks for more."""
+    target, hints = run.target, run.hints(start)
+    if is_costly(target, n_starts):
+        return lone_mode(target, scale, hints)
+    if thorough:
+        survey = explore(target, n_starts, hints, run.rng)
+    else:
+        survey = search_modes(target, n_starts, hints, run.rng)[0]
+    return smooth_modes(target, scale, survey.search.relevant)
+
+
+def lumps_of(run: Run, start: Start, n_starts: int | None) -> Summits:
+    """Normals in standard coordinates that roughly cover the mass, the heaviest first.
+
+    The width of an edge or a plateau says nothing, so there tempered particles give the normal.
+    """
+    survey = explore(run.target, n_starts, run.hints(start), run.rng)
+    peaks = survey.search.relevant
+    if peaks.arrived.all() or survey.cloud is None:
+        return peaks
+    points, heights = survey.cloud.points, survey.cloud.log_density
+    normal = fit_normal(points, np.ones(len(points)), np.ones(run.target.dim))
+    height = np.median(heights - normal.log_density(points)) + normal.log_density(normal.means)
+    lumps = Summits(normal.means, height, normal.factors, np.zeros(1, bool)) + peaks[peaks.arrived]
+    return lumps[np.argsort(-lumps.log_masses)]
 
 
 def find_modes(
@@ -47,13 +73,13 @@ def find_modes(
     On the `"unconstrained"` scale the density is that of logs, logits and the like, with their
     Jacobian. On the `"natural"` scale it is that of the parameters as declared. The other
     arguments are those of `fit`. It raises `ModelError` if the highest point is no smooth mode.
+    On a model from `marginalize`, whose calls are slow, it climbs once unless `n_starts` is given.
     """
     require_search(scale, n_starts)
     with running(model, rng, progress, max_calls) as run:
         if run.target.dim == 0:
             return [_without_parameters(run.target, scale)]
-        survey = explore(run.target, n_starts, run.hints(start), run.rng)
-        return smooth_modes(run.target, scale, survey.search.relevant).records()
+        return modes_of(run, scale, start, n_starts, thorough=True).records()
 
 
 def maximum_likelihood(
@@ -72,8 +98,9 @@ def maximum_likelihood(
     the observed information on `scale`.
 
     By default it climbs from three points of the prior, and from more for as long as the climbs
-    end at different maxima. With `start`, it climbs from those points alone. `n_starts` fixes the
-    number of climbs. The other arguments are those of `fit`.
+    end at different maxima. With `start`, it climbs from those points alone, and on a model from
+    `marginalize` it climbs once. `n_starts` fixes the number of climbs. The other arguments are
+    those of `fit`.
 
     Raises
     ------

@@ -6,7 +6,7 @@ import numbers
 from typing import get_args
 
 from integrand.api.named.measure import Reference, measured, require_choice, require_usable
-from integrand.api.named.modes import summits
+from integrand.api.named.modes import lumps_of
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
 from integrand.errors import OptionError
@@ -36,7 +36,7 @@ def variational(
     require_usable(model, check, n_starts=n_starts)
     require_choice(get_args(Family), family=family)
     with running(model, rng, progress, max_calls) as run:
-        found = summits(run, start, n_starts)
+        found = lumps_of(run, start, n_starts)
         own = variational_method.variational(run.target, found[:1], family, run.rng)
         return measured(run, own, check, run.hints(start))
 
