@@ -11,12 +11,11 @@ from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
 from integrand.engine.search import as_mixture
 from integrand.engine.shapes import DEBUG, Shapes, refit
-from integrand.numerics import clusters
 from integrand.numerics.clusters import fit_normal
 from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
 from integrand.numerics.weights import effective_size, log_weights, normalised, resample
-from integrand.records import Array
+from integrand.records import Array, Sample
 from integrand.run.target import Target
 
 FIRST_BATCH = 256
@@ -47,44 +46,49 @@ class Learner:
         # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
         space = target.space
         self._precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
-        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 12 * target.dim), 0
+        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 6 * target.dim * (1 + min(len(survey.search.relevant), 4))), 0
+        self.best_efficiency = 0.0
         laplace = as_mixture(survey.search.relevant, 1.0 if survey.cloud is None else 0.7)
-        self.shapes = Shapes(laplace, laplace, laplace)
+        self.shapes = Shapes(laplace, laplace, laplace, as_mixture(survey.search.relevant, 0.4), laplace)
         if (cloud := survey.cloud) is not None:
             self.pool.add_chains(cloud.points[None], cloud.log_density[None])
             if len(rows := unexplained(survey.search, cloud.points, cloud.log_density)) > 2:
-                self.add_region(
+                self.add_lump(
                     self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9)
                 )
-        self.proposal = self._guarded()
+        self.proposal = self._guarded(self.shapes.best)
 
     def normal_around(self, points: Array) -> Mixture:
-        spread = np.linalg.norm(self.shapes.regions.factors, axis=2).max(0)
+        spread = np.linalg.norm(self.shapes.lumps.factors, axis=2).max(0)
         return fit_normal(points, np.ones(len(points)), spread)
 
-    def add_region(self, region: Mixture, share: float) -> None:
-        """Give a newly found lump of mass its own place in every candidate."""
-        shapes = (self.shapes.regions, self.shapes.tiles, self.shapes.best)
-        self.shapes = Shapes(*(Mixture.join([old, region], [1 - share, share]) for old in shapes))
-        self.proposal = self._guarded()
+    def add_lump(self, lump: Mixture, share: float) -> None:
+        """Give newly found mass its own place in every candidate."""
+        self.shapes = self.shapes.plus(lump, share)
+        self.proposal = self._guarded(self.shapes.best)
 
     def patch(self, points: Array, log_density: Array) -> None:
-        """Cover points that the proposal misses, for good, and refit."""
-        distinct = np.unique(points, axis=0)
-        # Each point borrows the shape of its nearest region, since few points have none of their own.
-        centres = self.rng.permutation(distinct)[:PATCHES]
-        regions = self.shapes.regions
-        nearest = regions.responsibilities(centres).argmax(0)
-        local = Mixture.of_normals(np.ones(len(centres)), centres, regions.factors[nearest])
-        local = clusters.pruned(clusters.update(local, distinct, np.ones(len(distinct)), 3))
-        self.patches.append(local)
-        self.add_region(self.normal_around(distinct), PATCH_SHARE) if len(
-            distinct
-        ) > 4 * self.target.dim else None
-        self.refit()
+        """Cover points that the proposal misses, for good."""
+        points, first = np.unique(points, axis=0, return_index=True)
+        rows, regions = self.rng.permutation(len(points))[:PATCHES], self.shapes.lumps
+        # Few points have no shape of their own, so each borrows that of its nearest region. It
+        # shrinks until it is about as dense as the posterior is there.
+        nearest = regions.responsibilities(points[rows]).argmax(0)
+        log_height = log_density[first][rows] - self.pool.weighted().log_integral - np.log(PATCH_SHARE)
+        log_volume = -log_height - regions.dim / 2 * np.log(2 * np.pi)
+        shrink = np.exp(np.fmin(log_volume - regions.log_volumes[nearest], 0) / regions.dim)
+        factors = regions.factors[nearest] * np.maximum(shrink, 1e-6)[:, None, None]
+        self.patches.append(Mixture.of_normals(np.ones(len(rows)), points[rows], factors))
+        self.shapes = replace(self.shapes, balanced=Mixture.join([self.shapes.balanced, self.patches[-1]], [4, 1]))
+        if len(points) > 2 * regions.dim + 8:
+            self.add_lump(self.normal_around(points), PATCH_SHARE)
+        self.proposal = self._guarded(self.shapes.best)
 
-    def learn(self, goal: Goal, most_calls: float) -> None:
-        """Draw and refit until further learning would cost more calls than it saves."""
+    def learn(self, goal: Goal, most_calls: float, *, insist: bool = False) -> None:
+        """Draw and refit until further learning would cost more calls than it saves.
+
+        With `insist`, it refits at least once.
+        """
         self.target.enter("adapting")
         first_call, history = self.target.calls, []
         while True:
@@ -99,6 +103,9 @@ class Learner:
             is_stuck = (
                 len(history) > 3 and needed > 0.8 * history[-3] and spent > WORTHWHILE / 3 * needed
             )
+            if insist and len(history) == 1:
+                self.refit()
+                continue
             if (
                 needed - goal.ess < 1.5 * next_size
                 or spent + next_size / 2 > WORTHWHILE * needed
@@ -112,14 +119,17 @@ class Learner:
                 self.walk(int(2 * next_size))
             self.refit()
 
+    def absorb(self, sample: Sample) -> None:
+        """Learn from a sample of the proposal that was not good enough."""
+        self.pool.add_draws(sample.points, sample.log_density, self.proposal, self.proposal.log_density(sample.points))
+        self.efficiency = effective_size(normalised(sample.log_weight)) / len(sample.points)
+        self.refit()
+
     def refit(self) -> None:
         thorough = self.efficiency < FAIR and self.rounds > 1
-        peaks = self.survey.search.relevant
-        lone_peak = as_mixture(peaks) if len(peaks) == 1 else None
-        self.shapes = refit(
-            self.shapes, self.pool.weighted(), self._precedence, lone_peak, thorough, self.rng
-        )
-        self.proposal = self._guarded()
+        pool, modes = self.pool.weighted(), self.survey.search.modes
+        self.shapes = refit(self.shapes, pool, modes, self._precedence, thorough, self.rng)
+        self.proposal = self._guarded(self.shapes.best)
 
     def chains(self, count: int) -> Chains:
         """Chains on the posterior, started from the pool."""
@@ -149,8 +159,8 @@ class Learner:
         self.pool.add_chains(*map(np.array, zip(*states, strict=True)))
 
     def _draw(self, count: int) -> None:
-        """A batch with extra draws in the tails, which is where a fit is most often wrong."""
-        scout = replace(self.proposal, tail_share=SCOUTING_SHARE)
+        """A batch with extra draws in tails and light regions, where a fit is most often wrong."""
+        scout = replace(self._guarded(self.shapes.balanced), tail_share=SCOUTING_SHARE)
         points = scout.draw(count, self.rng)
         log_density, log_scout = self.target(points), scout.log_density(points)
         weights = normalised(log_weights(log_density, log_scout))
@@ -159,13 +169,14 @@ class Learner:
             np.nan_to_num(min(1 / (count * weights**2 @ excess), 1 - TAIL_SHARE / 2))
         )
         self.pool.add_draws(points, log_density, scout, log_scout)
+        self.best_efficiency = max(self.best_efficiency, self.efficiency)
         self.rounds += 1
 
-    def _guarded(self) -> Mixture:
+    def _guarded(self, core: Mixture) -> Mixture:
         guards = [
             as_mixture(self.survey.search.relevant, 0.3),
-            self.shapes.regions,
+            self.shapes.lumps,
             self.survey.source,
         ]
         shares = [1.0, *GUARD_SHARES] + [PATCH_SHARE] * len(self.patches)
-        return Mixture.join([self.shapes.best, *guards, *self.patches], shares)
+        return Mixture.join([core, *guards, *self.patches], shares)

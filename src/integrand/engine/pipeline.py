@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from integrand.engine import audit
 from integrand.engine.adapt import Learner
+from integrand.engine.audit import Findings, audit, ceiling_for
+from integrand.engine.recall import Sightings
 from integrand.engine.bridge import bridge_route
 from integrand.engine.estimate import Sampler, integral_of, weight_checks
 from integrand.engine.explore import explore
@@ -31,7 +32,7 @@ LEARNING_SHARE = 0.4
 LEARNING_CALLS = 400_000
 # A sample is extended a little past its need, so that a second extension is rare.
 OVERSHOOT = 1.06
-NEW_REGION_SHARE = 0.2
+NEW_LUMP_SHARE = 0.2
 
 
 def integrate(
@@ -44,7 +45,7 @@ def integrate(
     try:
         learner = Learner(target, explore(target, n_starts, hints, rng), rng)
         outcome = by_importance(learner, goal)
-        if outcome is None or outcome.failures:
+        if outcome is None:
             outcome = bridge_route(learner, goal)
     except OutOfCalls:
         if outcome is None:
@@ -55,84 +56,44 @@ def integrate(
 
 def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
     """Learn, audit and sample, repairing the proposal until all checks pass or hope ends."""
-    target, outcome = learner.target, None
-    for repairs in range(MOST_REPAIRS + 1):
-        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
-        if learner.efficiency < HOPELESS and repairs > 0:
-            break
-        planned = min(goal.draws_needed(learner.efficiency), target.calls_left)
-        ceiling = audit.ceiling_for(planned)
-        if _recall(learner, ceiling):
-            continue
-        findings = audit.audit(
-            target,
-            learner.proposal,
-            learner.pool.weighted(),
-            learner.survey.search.relevant,
-            ceiling,
-            learner.rng,
-        )
-        if DEBUG:
-            print("audit", findings.time_missed, findings.unseen_mass, target.calls)
-        if findings.time_missed > audit.TIME_ALLOWED:
-            _patch(learner, findings)
-            continue
+    target, sightings = learner.target, Sightings(learner.target, learner.survey)
+    is_patched = False
+    for _ in range(MOST_REPAIRS + 1):
+        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left), insist=is_patched)
+        is_patched = False
         if learner.efficiency < HOPELESS:
-            break
+            if learner.best_efficiency < 2 * HOPELESS:
+                break
+            learner.refit()  # A sudden drop means that the last batch found new mass.
+            continue
+
+        planned = min(goal.draws_needed(learner.efficiency), target.calls_left)
+        pool, ceiling = learner.pool.weighted(), ceiling_for(planned)
+        points, heights = sightings.overlooked(learner.proposal, pool, ceiling)
+        if len(found := sightings.new_peaks(points, heights)):
+            learner.add_lump(as_mixture(found, 0.3), NEW_LUMP_SHARE)
+            is_patched = True
+            continue
+        starved = sightings.starved(pool)
+        suspects = np.vstack([points, starved.points]), np.concatenate([heights, starved.heights])
+        findings = audit(target, learner.proposal, pool, suspects, ceiling, learner.rng)
+        if DEBUG:
+            print("audit", findings.check.figure, findings.unseen_mass, target.calls, len(points), len(starved))
+        if is_patched := not findings.check.passed:
+            learner.patch(findings.points, findings.log_density)
+            continue
+
         outcome = _sampled(learner, goal, planned, findings)
         if DEBUG:
-            print(
-                "sample",
-                len(outcome.sample.points),
-                outcome.log_integral,
-                outcome.error,
-                outcome.ess,
-                {k: round(c.figure, 4) for k, c in outcome.checks.items()},
-            )
+            print("sample", len(outcome.sample.points), outcome.log_integral, outcome.error, outcome.ess, {k: round(c.figure, 4) for k, c in outcome.checks.items()})
         is_short = goal.shortfall(outcome.error, outcome.ess) > 1
         if not outcome.failures and (not is_short or target.calls_left < planned):
             return outcome
-        sample = outcome.sample
-        learner.pool.add_draws(
-            sample.points,
-            sample.log_density,
-            learner.proposal,
-            learner.proposal.log_density(sample.points),
-        )
-        learner.efficiency = outcome.ess / len(sample.points)
-        learner.refit()
-    return outcome if outcome is not None and outcome.failures else None
+        learner.absorb(outcome.sample)
+    return None
 
 
-def _recall(learner: Learner, ceiling: float) -> bool:
-    """Give the proposal any mass that was seen and has been forgotten. Says if there was some."""
-    search, cloud = learner.survey.search, learner.survey.cloud
-    seen = search.peaks.points, search.peaks.heights
-    if cloud is not None:
-        seen = np.vstack([seen[0], cloud.points]), np.concatenate([seen[1], cloud.log_density])
-    points, heights = audit.overlooked(
-        learner.target, learner.proposal, learner.pool.weighted(), ceiling, seen
-    )
-    if len(points) == 0:
-        return False
-    known = search.peaks.heights
-    search.climb_from(points[:8], heights[:8])
-    new = search.peaks[~np.isin(search.peaks.heights, known)]
-    if DEBUG:
-        print("recall", len(points), len(new))
-    if len(new):
-        learner.add_region(as_mixture(new, 0.3), NEW_REGION_SHARE)
-    else:
-        learner.patch(points, heights)
-    return True
-
-
-def _patch(learner: Learner, findings: audit.Findings) -> None:
-    learner.pool.add_chains(findings.points[::2], findings.log_density[::2])
-    learner.patch(findings.points[findings.missed], findings.log_density[findings.missed])
-
-
-def _sampled(learner: Learner, goal: Goal, planned: float, findings: audit.Findings) -> Outcome:
+def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -> Outcome:
     """A fresh sample, extended until it meets the goal, unless it shows the proposal to be poor."""
     target = learner.target
     target.enter("sampling")
@@ -148,11 +109,7 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: audit.Findi
         is_poor = size > 2.5 * planned or not all(check.passed for check in checks.values())
         if shortfall <= 1 or is_poor or drawn == before:
             break
-    checks["audit"] = Check(
-        findings.time_missed,
-        audit.TIME_ALLOWED,
-        "time that chains spent where the proposal is thin",
-    )
+    checks["audit"] = findings.check
     return Outcome(
         METHOD, log_integral, error, sample, ess, checks, unseen_mass=findings.unseen_mass
     )

@@ -49,6 +49,7 @@ class Pool:
     def __init__(self) -> None:
         self._batches: dict[int, _Batch] = {}
         self._added = 0
+        self._weighted: Weighted | None = None
 
     def add_draws(
         self, points: Array, log_density: Array, source: Mixture, log_source: Array
@@ -64,9 +65,13 @@ class Pool:
     def _add(self, batch: _Batch) -> None:
         self._batches[self._added] = batch
         self._batches.pop(self._added - BATCHES_KEPT, None)
-        self._added += 1
+        self._added, self._weighted = self._added + 1, None
 
     def weighted(self) -> Weighted:
+        self._weighted = self._weighted or self._weigh()
+        return self._weighted
+
+    def _weigh(self) -> Weighted:
         batches = list(self._batches.values())
         points, log_density, held_out = (
             np.concatenate([getattr(batch, name) for batch in batches])

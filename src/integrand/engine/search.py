@@ -45,6 +45,7 @@ class Search:
         self.peaks = Summits(
             np.empty((0, dim)), np.empty(0), np.empty((0, dim, dim)), np.empty(0, bool)
         )
+        self._is_mode = np.empty(0, bool)
         self._frames: Mixture | None = None
 
     @property
@@ -56,6 +57,11 @@ class Search:
         # A rough summit's width is a guess, so a high one is kept whatever its mass.
         is_high = ~self.peaks.arrived[order] & (heights > heights[0] - RELEVANT / 2)
         return self.peaks[order[is_high | (masses[order] > masses.max() - RELEVANT)]]
+
+    @property
+    def modes(self) -> Summits:
+        """One summit for each basin that a valley parts from the others."""
+        return self.peaks[self._is_mode]
 
     def cover(self, starts: Array, heights: Array, spare_calls: float, most_calls: float) -> float:
         """Climb until the starts are accounted for, and return the smallest basin surely seen.
@@ -178,14 +184,18 @@ class Search:
             rays.valley_depth(self.target, every[nearest], every[new]) if len(new) else np.empty(0)
         )
         lower = np.where(every.heights[new] > every.heights[nearest], nearest, new)
-        foothills = lower[(depth < SHALLOW) & ~every.arrived[lower]]
-        self.peaks = every[np.delete(np.arange(len(every)), foothills)]
-        self._frames = as_mixture(self.peaks)
+        merges = (depth < SHALLOW) & ~every.arrived[lower]
         # Climbers that merely gave up, as along a bent ridge, have found nothing unless they lead.
-        counts = every.arrived[new] | (
-            every.heights[new] > every.heights[:known].max(initial=-np.inf) + DEEP
-        )
-        return (known == 0) + int(np.count_nonzero(counts & (depth > DEEP)))
+        leads = every.heights[new] > self.peaks.heights.max(initial=-np.inf) + DEEP
+        is_mode = np.concatenate([self._is_mode if known else [True], (every.arrived[new] | leads) & (depth > SHALLOW)])
+        found = (known == 0) + int(np.count_nonzero(is_mode[new] & (depth > DEEP)))
+        for higher, foothill in zip((new + nearest - lower)[merges], lower[merges], strict=True):
+            is_mode[higher] |= is_mode[foothill]
+        kept = np.delete(np.arange(len(every)), lower[merges])
+        self.peaks, self._is_mode = every[kept], is_mode[kept]
+        self._is_mode[self.peaks.log_masses.argmax()] |= not self._is_mode.any()
+        self._frames = as_mixture(self.peaks)
+        return found
 
 
 def _ranks(values: Array) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import effective_size, normalised
@@ -11,8 +10,6 @@ from integrand.records import Array
 
 # A component that holds less of the weight than this is dropped.
 NEGLIGIBLE_SHARE = 1e-4
-# Two components are one lump if this share of the lighter could belong to either.
-OVERLAP = 0.08
 # A component is split only if each half would have this many points for each of its parameters.
 POINTS_PER_PARAMETER = 4
 
@@ -110,21 +107,9 @@ def stack(log_densities: Array, log_target: Array, weights: Array) -> Array:
     return shares
 
 
-def merged(mixture: Mixture, points: Array, weights: Array) -> Mixture:
-    """Join components that share many points, so that each covers one separate lump."""
-    belonging = mixture.responsibilities(points)
-    held = belonging * weights
-    shared, shares = held @ belonging.T, held.sum(1)
-    count, lump = csgraph.connected_components(shared > OVERLAP * np.minimum.outer(shares, shares))
-    if count == len(mixture):
-        return mixture
-    parts = []
-    for members in (np.flatnonzero(lump == k) for k in range(count)):
-        part = mixture.select(members)
-        mean = part.weights @ part.means
-        spans = np.concatenate([part.factors, (part.means - mean)[:, :, None]], axis=2)
-        root = np.linalg.qr(
-            np.hstack(list(spans * np.sqrt(part.weights)[:, None, None])).T, mode="r"
-        )
-        parts.append(Mixture.single(mean, root.T))
-    return Mixture.join(parts, np.bincount(lump, mixture.weights))
+def pooled(mixture: Mixture) -> Mixture:
+    """The normal with the mixture's mean and covariance."""
+    mean = mixture.weights @ mixture.means
+    spans = np.concatenate([mixture.factors, (mixture.means - mean)[:, :, None]], axis=2)
+    root = np.linalg.qr(np.hstack(list(spans * np.sqrt(mixture.weights)[:, None, None])).T, mode="r")
+    return Mixture.single(mean, root.T)

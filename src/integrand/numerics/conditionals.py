@@ -50,6 +50,8 @@ class Design:
 
     def layer(self, coefficients: Array) -> Autoregression:
         """The layer with these coefficients (3, d, features), less the features it does not use."""
+        if not np.isfinite(coefficients).all():
+            raise np.linalg.LinAlgError("The regression overflowed.")
         dim, folded = len(self.x), coefficients.copy()
         largest = (coefficients[1] @ self.features).max(1, keepdims=True) + MARGIN
         folded[:, :, self.linear] += (

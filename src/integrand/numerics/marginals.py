@@ -66,7 +66,7 @@ class Marginals:
 
     @staticmethod
     def _at(table: Array, columns: Array) -> Array:
-        return table.take(columns + table.shape[1] * np.arange(len(table))[:, None])
+        return table[np.arange(len(table))[:, None], columns]
 
 
 def fit_marginals(x: Array, weights: Array) -> Marginals:
