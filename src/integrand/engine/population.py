@@ -30,10 +30,16 @@ class Population:
 
     A pilot run chooses the `ladder` and the moves. They are then frozen, so that each replicate's
     estimate of the integral is unbiased (Del Moral, Doucet and Jasra 2006, JRSS B 68, 411).
+    By default, the size leaves room for a ladder that is `growth` times longer.
     """
 
     def __init__(
-        self, target: Target, source: Mixture, size: int | None, rng: np.random.Generator
+        self,
+        target: Target,
+        source: Mixture,
+        size: int | None,
+        rng: np.random.Generator,
+        growth: int = 1,
     ) -> None:
         self.target, self.source, self.rng = target, source, rng
         target.enter("choosing a ladder")
@@ -41,7 +47,7 @@ class Population:
         self.ladder = temper(target, source, *pilot, PILOT_PARTICLES, rng, SURVIVAL).ladder
         self.moves = EXTRA_MOVES + moves_per_rung(target.dim)
         cost = REPLICATES * (1 + self.moves * len(self.ladder))
-        affordable = min(BUDGET_SHARE * target.calls_left / cost, USUAL_PARTICLES)
+        affordable = min(BUDGET_SHARE * target.calls_left / cost, USUAL_PARTICLES) / growth
         self.size = size or max(int(affordable), FEWEST_PARTICLES)
         if cost * self.size > target.calls_left:
             raise UnreliableError(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-from scipy import special
+from typing import NamedTuple
 
-from integrand.engine.bridge import bridge as solve_bridge
-from integrand.engine.estimate import Sampler
+import numpy as np
+from scipy import optimize, special
+
 from integrand.errors import OptionError
 from integrand.numerics import clusters
 from integrand.numerics.autocorrelation import (
@@ -15,19 +15,26 @@ from integrand.numerics.autocorrelation import (
     normal_scores,
     split_r_hat,
 )
+from integrand.numerics.bumps import Bumps
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.replicates import error_of_sum
+from integrand.numerics.sobol import SobolReplicates
 from integrand.numerics.weights import effective_size, log_weights
 from integrand.records import Array, Check, Outcome, Sample
 from integrand.run.target import Target
 
 METHOD = "bridge sampling"
 FEWEST_DRAWS_A_CHAIN = 8
-# Draws are thinned until about this many are evaluated for each effective one.
-DRAWS_PER_EFFECTIVE = 2
-# Sobol points from the proposal are worth more than as many draws, so fewer are needed.
-PROPOSAL_SHARE = 0.5
-FEWEST_PROPOSED = 1024
+# The bridge starts from this many thinned draws and this many points of the proposal. Both grow
+# until the error is as small as wanted, or the draws and the proposal's allowance are used up.
+FIRST_DRAWS = 1024
+FIRST_PROPOSED, MOST_PROPOSED = 2048, 2**15
+GROWTH = 4
+WANTED_ERROR = 0.004
+REPLICATES = 32
+# Evenly spread points count as at most this many independent ones each, so that the chains still
+# speak for the tails. At 30, errors on skewed posteriors were a quarter too small.
+MOST_WORTH = 8.0
 # Vehtari et al. (2021) ask for 1.01 of estimates. The error is measured anyway, so this need only
 # catch chains that have not converged.
 R_HAT_LIMIT = 1.05
@@ -35,51 +42,59 @@ FEWEST_EFFECTIVE = 50
 # Draws are of another density if a moment is off by this many errors, and this many deviations.
 MISMATCH_ERRORS = 5.0
 MISMATCH_SIZE = 0.1
-MOST_SPLITS = 3
+MOST_SPLITS = 5
 SPLIT_POINTS = 4096
 # A split must raise the mean log density of unseen draws by this much.
 SPLIT_GAIN = 0.02
 SEGMENTS = 32
 
 
+class _Span(NamedTuple):
+    """A solved bridge, and each point's chance of having come from the other side."""
+
+    log_integral: float
+    error: float
+    on_chains: Array
+    on_draws: Array
+
+
 def bridge(target: Target, points: Array, rng: np.random.Generator) -> Outcome:
     """The estimate of Meng and Wong (1996, Statistica Sinica 6, 831) from draws (chains, n, d).
 
     The first half of each chain fits the proposal, and the second is evaluated, as in Overstall
-    and Forster (2010, Computational Statistics and Data Analysis 54, 3269).
+    and Forster (2010, Computational Statistics and Data Analysis 54, 3269). Each side is weighted
+    by its effective size.
     """
     target.enter("bridging")
     (chains, length, dim), scores = points.shape, normal_scores(points)
-    ess = float(effective_draws(scores).min())
-    proposal = _fitted(points[:, : length // 2])
-
-    affordable = min(target.calls_left / 4, max(DRAWS_PER_EFFECTIVE * ess / 2, FEWEST_PROPOSED))
-    stride = int(np.clip(chains * length / 2 / affordable, 1, length // FEWEST_DRAWS_A_CHAIN))
-    kept = points[:, length // 2 :: stride]
-    flat = kept.reshape(-1, dim)
-    log_density = target(flat)
-    if not np.isfinite(log_density).all():
-        where = target.describe(flat[log_density.argmin()])
-        raise OptionError(
-            f"The density is zero or NaN at the draw {where}, so these are not draws from this "
-            "model's posterior."
-        )
-    walked = log_weights(log_density, proposal.log_density(flat)).reshape(chains, -1)
-    drawn = Sampler(target, proposal, rng).grow_to(max(PROPOSAL_SHARE * len(flat), FEWEST_PROPOSED))
-    log_integral = solve_bridge(walked.T, drawn)[0]
-
-    # The chance that each point came from the side that it did not come from.
-    offset = np.log(walked.size / len(drawn.points)) - log_integral
-    on_chains, on_draws = special.expit(-walked - offset), special.expit(drawn.log_weight + offset)
-    slope = np.sum(on_chains * (1 - on_chains)) + np.sum(on_draws * (1 - on_draws))
-    spread = np.hypot(
-        error_of_total(on_chains[..., None])[0], error_of_sum(on_draws, drawn.replicate)
+    ess, half = float(effective_draws(scores).min()), length // 2
+    proposal, sobol = (
+        Bumps.like(_fitted(points[:, :half])),
+        SobolReplicates(dim + 1, REPLICATES, rng),
     )
-    mismatch = _mismatch(kept, log_density, on_chains, drawn, on_draws)
+    heights = np.full((chains, length), np.nan)
+    drawn = Sample(np.empty((0, dim)), np.empty(0), np.empty(0), np.empty(0, int))
+    stride = int(np.clip(chains * half / min(FIRST_DRAWS, target.calls_left / 4), 1, half // 4))
+    size = int(min(FIRST_PROPOSED, target.calls_left / 4))
+    while True:
+        kept = points[:, half::stride]
+        log_density = _evaluated(target, kept, heights[:, half::stride])
+        walked = log_density - proposal.log_density(kept.reshape(-1, dim)).reshape(chains, -1)
+        drawn = _extended(drawn, size, target, proposal, sobol)
+        even = _solved(walked, drawn, 1.0)
+        span = _solved(walked, drawn, _worth(even, drawn))
+        size, stride = GROWTH * size, max(stride // GROWTH, 1)
+        if span.error < WANTED_ERROR or size > min(MOST_PROPOSED, target.calls_left / 4):
+            break
+    mismatch = _mismatch(kept, log_density.ravel(), even.on_chains, drawn, even.on_draws)
 
     unconverged = "The chains have not converged. Run them for longer, or use fit."
     foreign = "The draws are not from this model's posterior. Check the model, or use fit."
-    overlap = min(effective_size(on_chains.ravel()), effective_size(on_draws), 4 * slope)
+    overlap = min(
+        effective_size(even.on_chains.ravel()),
+        effective_size(even.on_draws),
+        2 * even.on_draws.sum(),
+    )
     checks = {
         "r_hat": Check(float(split_r_hat(scores).max()), R_HAT_LIMIT, "split R-hat", unconverged),
         "effective_draws": Check(
@@ -95,17 +110,72 @@ def bridge(target: Target, points: Array, rng: np.random.Generator) -> Outcome:
             mismatch, MISMATCH_ERRORS, "errors between the draws' moments and the model's", foreign
         ),
     }
-    everything = np.full((chains, length), np.nan)
-    everything[:, length // 2 :: stride] = log_density.reshape(chains, -1)
-    size = chains * length
+    count = chains * length
     sample = Sample(
-        points.reshape(size, dim),
-        everything.ravel(),
-        np.full(size, log_integral),
-        np.arange(size) * min(SEGMENTS, size) // size,
+        points.reshape(count, dim),
+        heights.ravel(),
+        np.full(count, span.log_integral),
+        np.arange(count) * min(SEGMENTS, count) // count,
     )
-    error = float(np.nan_to_num(spread / slope, nan=np.inf, posinf=np.inf))
-    return Outcome(METHOD, log_integral, error, sample, ess, checks)
+    return Outcome(METHOD, span.log_integral, span.error, sample, ess, checks)
+
+
+def _evaluated(target: Target, draws: Array, heights: Array) -> Array:
+    """The log densities of draws, filled in where they are still NaN."""
+    missing = np.isnan(heights)
+    heights[missing] = target(draws[missing])
+    if (is_zero := heights == -np.inf).any():
+        raise OptionError(
+            f"The density is zero or NaN at the draw {target.describe(draws[is_zero][0])}, so "
+            "these are not draws from this model's posterior."
+        )
+    return heights.copy()
+
+
+def _extended(
+    old: Sample, size: int, target: Target, proposal: Bumps, sobol: SobolReplicates
+) -> Sample:
+    """More points of the proposal, in mirrored pairs, which cancel a posterior's skew."""
+    uniform = sobol.take(max((size - len(old.points)) // (2 * REPLICATES), 1))
+    mirrored = np.column_stack([uniform[:, 0], 1 - uniform[:, 1:]])
+    new = proposal.from_uniform(np.vstack([uniform, mirrored]))
+    points, log_density = np.vstack([old.points, new]), np.append(old.log_density, target(new))
+    log_weight = log_weights(log_density, proposal.log_density(points))
+    return Sample(points, log_density, log_weight, np.arange(len(points)) % REPLICATES)
+
+
+def _solved(walked: Array, drawn: Sample, worth: float) -> _Span:
+    """The optimal bridge, if a point of the proposal is worth this many draws of the chains."""
+    log_odds = np.log(walked.size / (worth * len(drawn.points)))
+    centre = np.median(walked)
+
+    def chances(shift: float) -> tuple[Array, Array]:
+        offset = log_odds - shift
+        return special.expit(centre - walked - offset), special.expit(
+            drawn.log_weight - centre + offset
+        )
+
+    def surplus(shift: float) -> float:
+        on_chains, on_draws = chances(shift)
+        return float(worth * on_draws.sum() - on_chains.sum() + np.finfo(float).tiny)
+
+    top = max(walked.max(), drawn.log_weight.max())
+    shift = optimize.brentq(surplus, walked.min() - centre - 800, top - centre + 50, maxiter=999)
+    on_chains, on_draws = chances(shift)
+    slope = np.sum(on_chains * (1 - on_chains)) + worth * np.sum(on_draws * (1 - on_draws))
+    spread = np.hypot(
+        error_of_total(on_chains[..., None])[0], worth * error_of_sum(on_draws, drawn.replicate)
+    )
+    return _Span(float(centre + shift), float(np.fmin(spread / slope, np.inf)), on_chains, on_draws)
+
+
+def _worth(span: _Span, drawn: Sample) -> float:
+    """How many draws of the chains a point of the proposal is worth."""
+    gain = (
+        span.on_draws.size * span.on_draws.var() / error_of_sum(span.on_draws, drawn.replicate) ** 2
+    )
+    memory = span.on_chains.size / effective_draws(span.on_chains[..., None])[0]
+    return float(np.clip(np.nan_to_num(gain * memory), 1, MOST_WORTH))
 
 
 def _fitted(points: Array) -> Mixture:

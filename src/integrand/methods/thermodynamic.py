@@ -21,12 +21,14 @@ ROUGH_FIT = Goal(0.03, 1000)
 LEARNING_SHARE = 0.1
 # A step is halved while the rule is off by more than this across it, as far as this share of the
 # budget allows.
-BUDGET_SHARE = 0.8
+BUDGET_SHARE = 0.7
 STEP_ERROR = 1e-3
-MOST_HALVINGS = 3
+MOST_HALVINGS = 8
+# Halving makes the ladder about this many times longer than the pilot's.
+RUNG_GROWTH = 4
 # Where the density falls this many nats within a step, the integrand has no useful mean. That
 # region counts as forbidden, and its share enters as a ratio of volumes.
-VANISHED = 12.0
+VANISHED = 8.0
 
 
 def fitted(target: Target, hints: Array, rng: np.random.Generator) -> Mixture:
@@ -45,19 +47,19 @@ def thermodynamic(
     and Computing 24, 709). The same particles give the stepping-stone estimate of Xie et al. (2011,
     Systematic Biology 60, 150), which has no discretisation error.
     """
-    population = Population(target, source, n_particles, rng)
+    population = Population(target, source, n_particles, rng, RUNG_GROWTH)
+    cost = REPLICATES * population.size * population.moves
     total, discretisation, influence, rungs = 0.0, 0.0, np.zeros(REPLICATES), 0
     for done, rung in enumerate(population.ladder):
-        cost = REPLICATES * population.size * population.moves * (len(population.ladder) - done)
-        halvings = int(np.clip(np.log2(BUDGET_SHARE * target.calls_left / cost), 0, MOST_HALVINGS))
-        shortest = (rung.power - population.power) / 2**halvings
         while population.power < rung.power:
             before, left = population.log_ratio, rung.power - population.power
-            top, step = before.max(), left
-            while (
-                gap := _rule_error(step * (before - top))
-            ) > STEP_ERROR and step > 1.5 * shortest:
-                step /= 2
+            # Each halving adds about one rung.
+            spare = BUDGET_SHARE * target.calls_left / cost - (len(population.ladder) - done)
+            top = before.max()
+            for halvings in range(1 + int(np.clip(spare, 0, MOST_HALVINGS))):
+                step = left / 2**halvings
+                if (gap := _rule_error(step * (before - top))) < STEP_ERROR:
+                    break
             population.advance(replace(rung, power=rung.power - (left - step)))
             start, end = step * (before - top), step * (population.log_ratio - top)
             total += step * top + _trapezoid(start, end, np.ones(end.shape))
