@@ -164,3 +164,11 @@ def test_a_costly_model_still_shows_a_boundary():
     model.likelihood.is_costly = True
     with pytest.warns(ig.AccuracyWarning, match="boundary of tau"):
         ig.maximum_likelihood(model)
+
+
+@pytest.mark.parametrize("peak", [0.0, 0.1, 6.2])
+def test_maximum_likelihood_goes_round_a_circle(peak):
+    model = ig.Model(lambda angle: 25 * np.cos(angle - peak), {"angle": ig.periodic(0, 2 * np.pi)})
+    found = ig.maximum_likelihood(model, start={"angle": 3.5}, rng=0)
+    assert abs(np.exp(1j * found.point["angle"]) - np.exp(1j * peak)) < 1e-5
+    assert found.standard_errors["angle"] == pytest.approx(0.2, rel=1e-3)

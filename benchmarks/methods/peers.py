@@ -39,7 +39,9 @@ def beside_numpyro() -> None:
         )
         whole = (theirs["imports"] + theirs["fit"]) / (ours["imports"] + ours["fit"])
         for name, run in ((f"{method}, check included", ours), ("NumPyro", theirs)):
-            print(name, "{value:.4f} in {fit:.2f} s, after imports of {imports:.2f} s".format(**run))
+            print(
+                name, "{value:.4f} in {fit:.2f} s, after imports of {imports:.2f} s".format(**run)
+            )
         print(f"{theirs['fit'] / ours['fit']:.1f} times as fast, or {whole:.1f} with the imports")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from integrand.model.charts import Chart
+from integrand.model.charts import ScaleChart
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.sobol import sobol
 from integrand.numerics.weights import effective_size, normalised
@@ -21,7 +21,7 @@ LOG2_FEWEST_EACH = 8
 class Approximation:
     """A mixture in the coordinates of a chart."""
 
-    chart: Chart
+    chart: ScaleChart
     bumps: Bumps
 
     def outcome(self, method: str, log_integral: float, rng: np.random.Generator) -> Outcome:

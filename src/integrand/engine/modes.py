@@ -8,7 +8,7 @@ import numpy as np
 
 from integrand.engine.search import Search
 from integrand.errors import ModelError
-from integrand.model.charts import Chart, NamedScale
+from integrand.model.charts import NamedScale, ScaleChart
 from integrand.model.space import point_of
 from integrand.model.supports import Box
 from integrand.numerics.climb import Summits, Surface, along, climb, rounding_noise
@@ -48,7 +48,7 @@ class Modes:
     """Smooth modes, the heaviest first."""
 
     scale: NamedScale
-    chart: Chart
+    chart: ScaleChart
     standard: Summits  # in standard coordinates, with the heights of the density on `scale`
     peaks: Summits  # in the chart's coordinates
     dropped: int  # lower summits that were not smooth
@@ -82,7 +82,7 @@ def smooth_modes(target: Target, scale: NamedScale, found: Summits) -> Modes:
     variables. The curvature is then carried over to `scale`.
     """
     surface = target.on_scale(scale)
-    if all(parameter.slope is not None for _, parameter, _ in target.space.blocks()):
+    if all(parameter.slope is not None for parameter in target.model.parameters.values()):
         heights = surface(found.points)  # The scales differ by a linear map, so no climb is needed.
         return settled_modes(
             surface, scale, Summits(found.points, heights, found.factors, found.arrived)
@@ -101,7 +101,7 @@ def modes_uphill(surface: Target, scale: NamedScale, starts: Array) -> Modes:
 
 def settled_modes(surface: Target, scale: NamedScale, summits: Summits) -> Modes:
     chart, summits = (
-        Chart.on(scale, surface.model),
+        ScaleChart.on(scale, surface.model),
         summits[np.argsort(-summits.heights)],
     )
     smooth = summits[:0]
@@ -120,7 +120,7 @@ def settled_modes(surface: Target, scale: NamedScale, summits: Summits) -> Modes
     return Modes(scale, chart, smooth[order], peaks[order], len(summits) - len(order))
 
 
-def carried(chart: Chart, summits: Summits) -> Summits:
+def carried(chart: ScaleChart, summits: Summits) -> Summits:
     """Summits in a chart's coordinates. Their heights must be on the chart's scale already."""
     count, dim = summits.points.shape
     offsets = CARRYING_STEP * np.concatenate([summits.factors.mT, -summits.factors.mT], axis=1)
@@ -209,7 +209,7 @@ def lone_mode(target: Target, scale: NamedScale, hints: Array) -> Modes:
     peak, is_smooth = lone_climb(surface, hints if len(hints) else np.zeros((1, target.dim)))
     if not is_smooth:
         return modes_uphill(surface, scale, peak.points)
-    chart = Chart.on(scale, target.model)
+    chart = ScaleChart.on(scale, target.model)
     return Modes(scale, chart, peak, carried(chart, peak), 0)
 
 

@@ -10,9 +10,9 @@ from scipy import special
 from integrand.engine.modes import CARRYING_STEP, Flaw, is_costly, lone_climb, no_mode, sharpened
 from integrand.engine.search import Search
 from integrand.errors import ModelError
-from integrand.model.charts import Chart, NamedScale
+from integrand.model.charts import NamedScale, ScaleChart
 from integrand.model.density import join_entries
-from integrand.model.space import Space, point_of
+from integrand.model.space import point_of
 from integrand.numerics.climb import Summits, climb
 from integrand.numerics.curvature import measure
 from integrand.numerics.sobol import sobol
@@ -63,7 +63,7 @@ class _Face:
 
 def maximum(
     target: Target,
-    chart: Chart,
+    chart: ScaleChart,
     scale: NamedScale,
     n_starts: int | None,
     hints: Array,
@@ -94,7 +94,12 @@ def maximum(
     covariance, log_mass = np.full((target.dim, target.dim), np.nan), np.nan
     if len(free):
         moved = point + CARRYING_STEP * np.vstack([columns, -columns])
-        up, down = np.split(Space(chart.parameters, scale).on_scale(moved)[:, free], 2)
+        values = chart.values(moved)
+        if scale == "natural":  # Neighbours may lie on both sides of a circle's cut.
+            declared = chart.model.parameters
+            values = {k: declared[k].unwrapped(v, np.ones(len(v))) for k, v in values.items()}
+        on_scale = ScaleChart.on(scale, chart.model)
+        up, down = np.split((on_scale.invert(values) * on_scale.spread)[:, free], 2)
         factor = (up - down).T / (2 * CARRYING_STEP)
         covariance[np.ix_(free, free)] = factor @ factor.T
         if len(free) == target.dim:
@@ -111,7 +116,7 @@ def maximum(
 
 
 def _highest(
-    target: Target, chart: Chart, n_starts: int | None, hints: Array, rng: np.random.Generator
+    target: Target, chart: ScaleChart, n_starts: int | None, hints: Array, rng: np.random.Generator
 ) -> Summits:
     """Climb from the hints, and from the prior for as long as new local maxima turn up."""
     search, climbs = Search(target), len(hints)
@@ -141,7 +146,7 @@ def _highest(
 
 
 def _starts(
-    target: Target, chart: Chart, count: int, with_middle: bool, rng: np.random.Generator
+    target: Target, chart: ScaleChart, count: int, with_middle: bool, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The highest of some points of the prior."""
     size = DRAWS_PER_CLIMB * count

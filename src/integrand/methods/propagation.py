@@ -11,7 +11,7 @@ from scipy import linalg
 
 from integrand.engine.approximation import Approximation
 from integrand.errors import OptionError, UnreliableError
-from integrand.model.charts import Chart
+from integrand.model.charts import ScaleChart
 from integrand.model.density import join_entries
 from integrand.model.multivariate import MultivariateNormal
 from integrand.model.sites import Sites
@@ -27,6 +27,8 @@ MOST_SWEEPS = 300
 CONVERGED = 1e-4
 # A site that a grid cannot resolve, such as one with jumps, leaves gaps of this size.
 GOOD_ENOUGH = 0.02
+# The step is halved after a sweep that undoes this share of the last, and otherwise it recovers.
+REVERSAL, RECOVERY = 0.5, 1.2
 SHORTEST_STEP = 1e-3
 # The grid of a site covers its tilted density down to this many nats below the top.
 DEPTH = 25.0
@@ -34,7 +36,7 @@ REACH = 12.0
 FEWEST_INTERVALS, MOST_INTERVALS = 32, 1024
 MOST_ZOOMS = 40
 BISECTIONS = 24
-GRID_ERROR = 1e-5
+GRID_ERROR, ROUGH_GRID_ERROR = 1e-5, 0.05
 
 
 class _Fit(NamedTuple):
@@ -64,19 +66,23 @@ def expectation_propagation(target: Target, damping: float, rng: np.random.Gener
         return np.fmax(sites.terms(offsets + predictors), -np.inf)
 
     natural, step, gaps = np.zeros((2, len(offsets))), 1 - damping, [np.inf]
-    fit = _fitted(loadings, natural)
+    fit, before = _fitted(loadings, natural), np.zeros(natural.shape)
     assert fit is not None
     for _ in range(MOST_SWEEPS):
-        log_masses, means, variances = _tilted(log_sites, fit)
+        # Early sweeps need only rough moments.
+        allowed = float(np.clip(gaps[-1] / 100, GRID_ERROR, ROUGH_GRID_ERROR))
+        log_masses, means, variances = _tilted(log_sites, fit, allowed)
         shifts = (means - fit.means) / np.sqrt(fit.variances)
-        gaps.append(float(np.max(np.abs([shifts, np.log(variances / fit.variances) / 2]))))
+        pulls = np.array([shifts, np.log(variances / fit.variances) / 2])
+        gaps.append(float(np.abs(pulls).max()))
         # Each site is scaled so that it and the true one have the same mean under the cavity.
         log_scales = log_masses - _log_normaliser(fit.means, fit.variances)
         log_scales += _log_normaliser(fit.cavity_means, fit.cavity_variances)
         last, log_integral = fit, fit.log_integral + float(log_scales.sum())
-        if len(gaps) > 4 and gaps[-1] > 0.98 * gaps[-3]:  # It oscillates, or has stalled.
-            step *= 0.7
-        if gaps[-1] < CONVERGED or step < SHORTEST_STEP:
+        # A pull that undoes the last one means an overshoot.
+        is_reversed = np.vdot(pulls, before) < -REVERSAL * np.vdot(before, before)
+        step, before = step / 2 if is_reversed else min(RECOVERY * step, 1 - damping), pulls
+        if (gaps[-1] < CONVERGED and allowed == GRID_ERROR) or step < SHORTEST_STEP:
             break
         change = np.array(
             [means / variances - fit.means / fit.variances, 1 / variances - 1 / fit.variances]
@@ -85,7 +91,7 @@ def expectation_propagation(target: Target, damping: float, rng: np.random.Gener
             step /= 2
         natural += step * change
 
-    chart = Chart(target.model)
+    chart = ScaleChart(target.model)
     places = chart.from_standard(last.mean + probes @ last.factor.T)
     normal = Bumps.normal(places[0], (places[1:] - places[0]).T)
     method = f"expectation propagation, in {len(gaps) - 1} sweeps"
@@ -134,7 +140,9 @@ def _fitted(loadings: Array, natural: Array) -> _Fit | None:
     return _Fit(mean, factor, log_integral, means, variances, cavity_means, cavity_variances)
 
 
-def _tilted(log_sites: Callable[[Array], Array], fit: _Fit) -> tuple[Array, Array, Array]:
+def _tilted(
+    log_sites: Callable[[Array], Array], fit: _Fit, allowed: float
+) -> tuple[Array, Array, Array]:
     """The log mass, mean and variance of each site times its cavity, by the trapezoid rule."""
 
     def log_tilted(grid: Array) -> Array:
@@ -149,7 +157,7 @@ def _tilted(log_sites: Callable[[Array], Array], fit: _Fit) -> tuple[Array, Arra
         terms[[0, -1]] -= np.log(2)
         log_sums = log_sum_exp(terms)
         coarseness = np.abs(log_sum_exp(terms[::2]) + np.log(2) - log_sums).max()
-        if coarseness < GRID_ERROR or intervals >= MOST_INTERVALS:
+        if coarseness < allowed or intervals >= MOST_INTERVALS:
             break
         intervals *= 2
     weights, spacing = np.exp(terms - log_sums), (high - low) / intervals

@@ -12,7 +12,7 @@ from integrand.engine.approximation import Approximation, outcome_of_points
 from integrand.engine.modes import Modes
 from integrand.engine.search import as_mixture
 from integrand.errors import OptionError, UnreliableError
-from integrand.model.charts import Chart
+from integrand.model.charts import ScaleChart
 from integrand.numerics import rules
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.climb import Summits
@@ -129,7 +129,7 @@ def logistic_midpoint(target: Target, nodes: int) -> Outcome:
     """The midpoint rule after mapping each unconstrained coordinate by the logistic function."""
     target.enter("integrating")
     chart, rule = (
-        Chart(target.model),
+        ScaleChart(target.model),
         rules.product((rules.midpoints(nodes), np.ones(nodes)), target.dim),
     )
     points = (special.logit(rule.nodes) - chart.centre) / chart.spread

@@ -11,7 +11,7 @@ from scipy import optimize, special
 from integrand.engine.approximation import Approximation
 from integrand.engine.modes import carried
 from integrand.errors import UnreliableError
-from integrand.model.charts import Chart
+from integrand.model.charts import ScaleChart
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.climb import Summits, rounding_noise
 from integrand.numerics.sobol import sobol
@@ -44,7 +44,7 @@ def variational(
     Broderick 2024, JMLR 25, 18). It starts from the normal at `summit`.
     """
     target.enter("optimising the bound")
-    chart, dim = Chart(target.model), target.dim
+    chart, dim = ScaleChart(target.model), target.dim
     surface, start = charted(target, chart), carried(chart, summit)
     mean, frame = start.points[0], start.factors[0]
     if not np.isfinite(start.log_masses[0]):

@@ -16,6 +16,7 @@ from integrand.model.model import Model
 from integrand.model.parameter import Parameter
 from integrand.model.space import Space
 from integrand.model.supports import Box, Correlation, Covariance, Simplex
+from integrand.model.univariate import Uniform
 from integrand.records import Array
 
 NamedScale: TypeAlias = Literal["unconstrained", "natural"]
@@ -92,13 +93,34 @@ class Natural(Unconstrained):
 
 
 class Unweighted(Unconstrained):
-    """Unconstrained coordinates with no prior and no Jacobian, in which to climb a likelihood."""
+    """Coordinates with no prior and no Jacobian, in which to climb a likelihood.
+
+    They are the unconstrained ones, except that a circle's is the angle, which goes on round it.
+    """
+
+    def __init__(self, declared: Parameter) -> None:
+        super().__init__(declared)
+        self.period: Array | None = None
+        if isinstance(declared, Uniform) and declared.is_periodic:
+            self.low, self.period = declared.support.low.ravel(), declared.width.ravel()
+
+    @property
+    def slope(self) -> Array | None:
+        return None if self.period is None else self.period / (2 * np.pi)
 
     def transform(self, z: Array) -> tuple[Array, Array]:
-        return self.place(z)[0], np.zeros(z.shape)
+        if self.period is None:
+            return self.place(z)[0], np.zeros(z.shape)
+        x = self.low + self.period * (z / (2 * np.pi) % 1)
+        return x.reshape(len(z), *self.support.shape), np.zeros(z.shape)
+
+    def invert(self, x: Array) -> Array:
+        if self.period is None:
+            return super().invert(x)
+        return 2 * np.pi * (x.reshape(len(x), -1) - self.low) / self.period
 
 
-class Chart(Space):
+class ScaleChart(Space):
     """All parameters on one scale. Its weight is the density of the priors in its coordinates."""
 
     def __init__(self, model: Model, kind: type[Unconstrained] = Unconstrained) -> None:
@@ -110,7 +132,7 @@ class Chart(Space):
         self.spread = np.concatenate([[], *(part.spread for part in self.parts.values())])
 
     @classmethod
-    def on(cls, scale: NamedScale, model: Model) -> Chart:
+    def on(cls, scale: NamedScale, model: Model) -> ScaleChart:
         return cls(model, Natural if scale == "natural" else Unconstrained)
 
     def log_jacobian(self, v: Array) -> Array:

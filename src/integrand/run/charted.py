@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from integrand.model.charts import Chart
+from integrand.model.charts import ScaleChart
 from integrand.model.model import Model
 from integrand.run.target import Target
 
 
-def charted(target: Target, chart: Chart, *, with_prior: bool = True) -> Target:
+def charted(target: Target, chart: ScaleChart, *, with_prior: bool = True) -> Target:
     """The same posterior in the chart's coordinates, perhaps without its `log_prior`.
 
     Calls count against `target`.

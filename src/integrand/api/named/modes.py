@@ -13,7 +13,7 @@ from integrand.engine.explore import explore, search_modes
 from integrand.engine.modes import Modes, is_costly, lone_mode, smooth_modes
 from integrand.errors import AccuracyWarning
 from integrand.methods import likelihood
-from integrand.model.charts import Chart, NamedScale, Unweighted
+from integrand.model.charts import NamedScale, ScaleChart, Unweighted
 from integrand.model.model import Model
 from integrand.numerics.climb import Summits
 from integrand.numerics.clusters import fit_normal
@@ -155,7 +155,7 @@ def _maximum(
 ) -> Mode:
     require_search(scale, n_starts)
     with running(model, rng, progress, max_calls) as run:
-        chart, hints = Chart(model, Unweighted), run.hints(start)
+        chart, hints = ScaleChart(model, Unweighted), run.hints(start)
         surface = charted(run.target, chart, with_prior=False)
         if surface.dim == 0:
             return _without_parameters(surface, scale)

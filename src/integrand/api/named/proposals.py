@@ -9,7 +9,7 @@ import numpy as np
 
 from integrand.api.result import Result
 from integrand.errors import ModelError, OptionError
-from integrand.model.charts import Chart, Natural
+from integrand.model.charts import Natural, ScaleChart
 from integrand.model.declare import as_parameter
 from integrand.model.model import Model
 from integrand.model.parameter import log_standard_normal
@@ -36,7 +36,7 @@ def proposed(model: Model, proposal: Any, count: int, rng: np.random.Generator) 
         points = rng.standard_normal((count, model.space().dim))
         return Proposed(points, log_standard_normal(points).sum(1), "the prior")
 
-    chart = Chart(model, Natural)
+    chart = ScaleChart(model, Natural)
     if isinstance(proposal, Mapping):
         if unknown := [name for name in proposal if name not in model.parameters]:
             raise OptionError(f"{unknown} are not among the parameters {list(model.parameters)}.")
