@@ -14,13 +14,15 @@ from integrand.engine.shapes import DEBUG, Shapes, refit
 from integrand.numerics.clusters import fit_normal
 from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
-from integrand.numerics.weights import effective_size, log_weights, normalised, resample
+from integrand.numerics.weights import effective_size, log_mean_exp, log_weights, normalised, resample
 from integrand.records import Array, Sample
 from integrand.run.target import Target
 
 FIRST_BATCH = 256
 GROWTH = 1.6
-SCOUTING_SHARE = 0.4
+LARGEST_BATCH = 300  # for each dimension; a fit can use no more
+SCOUTING_SHARE = 0.35
+PROBE_RANGE = (2.5, 4.2)
 # Guards are components that no fit may drop: the peaks, the unbent regions, the prior, and what audits turned up.
 GUARD_SHARES = (0.025, 0.03, 0.01)
 PATCH_SHARE = 0.03
@@ -30,6 +32,7 @@ POOR = 0.04
 CLOSE_MATCH = 0.8
 # Below this efficiency, the costlier candidates are fitted too.
 FAIR = 0.6
+GOOD_MATCH = 0.3
 # Learning stops once it has cost this share of what the final sample would.
 WORTHWHILE = 0.6
 PATCHES = 4
@@ -47,15 +50,16 @@ class Learner:
         space = target.space
         self._precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
         self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 6 * target.dim * (1 + min(len(survey.search.relevant), 4))), 0
-        self.best_efficiency = 0.0
+        self.best_efficiency, self._largest_batch = 0.0, LARGEST_BATCH * (target.dim + 3)
         laplace = as_mixture(survey.search.relevant, 1.0 if survey.cloud is None else 0.7)
         self.shapes = Shapes(laplace, laplace, laplace, as_mixture(survey.search.relevant, 0.4), laplace)
         if (cloud := survey.cloud) is not None:
             self.pool.add_chains(cloud.points[None], cloud.log_density[None])
-            if len(rows := unexplained(survey.search, cloud.points, cloud.log_density)) > 2:
-                self.add_lump(
-                    self.normal_around(cloud.points[rows]), min(len(rows) / len(cloud.points), 0.9)
-                )
+            stray = cloud.points[unexplained(survey.search, cloud.points, cloud.log_density)]
+            home = as_mixture(survey.search.modes).responsibilities(stray).argmax(0) if len(stray) else np.empty(0, int)
+            for k in np.flatnonzero(np.bincount(home) > 2 + target.dim / 2):
+                share = np.count_nonzero(home == k) / len(cloud.points)
+                self.shapes = self.shapes.plus(self.normal_around(stray[home == k]), min(share, 0.9))
         self.proposal = self._guarded(self.shapes.best)
 
     def normal_around(self, points: Array) -> Mixture:
@@ -70,6 +74,7 @@ class Learner:
     def patch(self, points: Array, log_density: Array) -> None:
         """Cover points that the proposal misses, for good."""
         points, first = np.unique(points, axis=0, return_index=True)
+        self.pool.add_witnesses(points[::3], log_density[first][::3])
         rows, regions = self.rng.permutation(len(points))[:PATCHES], self.shapes.lumps
         # Few points have no shape of their own, so each borrows that of its nearest region. It
         # shrinks until it is about as dense as the posterior is there.
@@ -99,7 +104,7 @@ class Learner:
                 print(
                     f"round {self.rounds} size {int(self.batch_size)} eff {self.efficiency:.3f} calls {self.target.calls} K {len(self.proposal)}"
                 )
-            next_size = GROWTH * self.batch_size
+            next_size = min(GROWTH * self.batch_size, self._largest_batch)
             is_stuck = (
                 len(history) > 3 and needed > 0.8 * history[-3] and spent > WORTHWHILE / 3 * needed
             )
@@ -120,15 +125,20 @@ class Learner:
             self.refit()
 
     def absorb(self, sample: Sample) -> None:
-        """Learn from a sample of the proposal that was not good enough."""
-        self.pool.add_draws(sample.points, sample.log_density, self.proposal, self.proposal.log_density(sample.points))
-        self.efficiency = effective_size(normalised(sample.log_weight)) / len(sample.points)
+        """Learn from a sample of the proposal that was not good enough. Its heavy points all stay."""
+        weights = np.nan_to_num(normalised(sample.log_weight))
+        self.efficiency = effective_size(weights) / len(weights)
+        chance = np.minimum(1, self._largest_batch * np.maximum(weights, 0.5 / len(weights)))
+        rows = self.rng.random(len(weights)) < chance
+        points = sample.points[rows]
+        self.pool.add_draws(points, sample.log_density[rows], self.proposal, self.proposal.log_density(points), 1 / chance[rows])
         self.refit()
 
     def refit(self) -> None:
-        thorough = self.efficiency < FAIR and self.rounds > 1
+        thorough = self.efficiency < FAIR and self.rounds > 1 and self.shapes.mismatch > GOOD_MATCH
+        self._probe_flows()
         pool, modes = self.pool.weighted(), self.survey.search.modes
-        self.shapes = refit(self.shapes, pool, modes, self._precedence, thorough, self.rng)
+        self.shapes = refit(self.shapes, pool, self.pool.witnesses(self.target.dim), modes, self._precedence, thorough, self.rng)
         self.proposal = self._guarded(self.shapes.best)
 
     def chains(self, count: int) -> Chains:
@@ -158,16 +168,29 @@ class Learner:
                 states.append((chains.points.copy(), chains.log_density.copy()))
         self.pool.add_chains(*map(np.array, zip(*states, strict=True)))
 
+    def _probe_flows(self) -> None:
+        """Evaluate points far along the coordinates that drive others, such as down a funnel's neck."""
+        flows, rng = self.shapes.balanced, self.rng
+        drivers = [np.concatenate([np.empty(0, int), *(layer.drivers for layer in bends)]) for bends in flows.layers]
+        weights = flows.weights * [len(axes) > 0 for axes in drivers]
+        if weights.any() and self.shapes.mismatch < CLOSE_MATCH:
+            component = resample(weights, min(self.batch_size // 8, 16 * flows.dim), rng)
+            latent, rows = rng.standard_normal((len(component), flows.dim)), np.arange(len(component))
+            axes = [drivers[k][rng.integers(len(drivers[k]))] for k in component]
+            latent[rows, axes] = np.sign(latent[rows, axes]) * rng.uniform(*PROBE_RANGE, len(rows))
+            points = flows.from_latent(component, latent)
+            self.pool.add_witnesses(points, self.target(points))
+
     def _draw(self, count: int) -> None:
         """A batch with extra draws in tails and light regions, where a fit is most often wrong."""
         scout = replace(self._guarded(self.shapes.balanced), tail_share=SCOUTING_SHARE)
         points = scout.draw(count, self.rng)
         log_density, log_scout = self.target(points), scout.log_density(points)
-        weights = normalised(log_weights(log_density, log_scout))
-        excess = np.exp(log_weights(log_scout, self.proposal.log_density(points)))
-        self.efficiency = float(
-            np.nan_to_num(min(1 / (count * weights**2 @ excess), 1 - TAIL_SHARE / 2))
-        )
+        log_weight = log_weights(log_density, log_scout)
+        log_own = log_weights(log_density, self.proposal.log_density(points)) - log_mean_exp(log_weight)
+        # Far larger weights than the final sample will meet are the audit's business.
+        second_moment = normalised(log_weight) @ np.exp(np.minimum(log_own, np.log(count)))
+        self.efficiency = float(np.nan_to_num(min(1 / second_moment, 1 - TAIL_SHARE / 2)))
         self.pool.add_draws(points, log_density, scout, log_scout)
         self.best_efficiency = max(self.best_efficiency, self.efficiency)
         self.rounds += 1

@@ -64,6 +64,12 @@ def integral_of(sample: Sample) -> tuple[float, float, float]:
     return log_mean_exp(sample.log_weight), error, effective_size(weights)
 
 
+def beyond_largest(checks: dict[str, Check]) -> float:
+    """The share of the integral in weights larger than any drawn, if their tail goes on as fitted."""
+    shape = float(np.clip(checks["pareto_k"].figure, 0, PARETO_LIMIT))
+    return checks["largest_weight"].figure * shape / (1 - shape)
+
+
 def weight_checks(sample: Sample) -> dict[str, Check]:
     weights = np.nan_to_num(normalised(sample.log_weight))
     is_light = weights.max() < LIGHT_TAIL / max(effective_size(weights), 1)

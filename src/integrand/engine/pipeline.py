@@ -10,7 +10,7 @@ from integrand.engine.adapt import Learner
 from integrand.engine.audit import Findings, audit, ceiling_for
 from integrand.engine.recall import Sightings
 from integrand.engine.bridge import bridge_route
-from integrand.engine.estimate import Sampler, integral_of, weight_checks
+from integrand.engine.estimate import Sampler, beyond_largest, integral_of, weight_checks
 from integrand.engine.explore import explore
 from integrand.engine.goal import Goal
 from integrand.engine.search import as_mixture
@@ -103,15 +103,18 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -
     while True:
         before, sample = len(sampler.sample.points), sampler.grow_to(size)
         log_integral, error, ess = integral_of(sample)
-        error, checks = float(np.hypot(error, findings.unseen_mass)), weight_checks(sample)
+        checks = weight_checks(sample)
+        unseen = max(findings.unseen_mass, beyond_largest(checks))
+        error = float(np.hypot(error, unseen))
         shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
         size = OVERSHOOT * shortfall * drawn
         is_poor = size > 2.5 * planned or not all(check.passed for check in checks.values())
         if shortfall <= 1 or is_poor or drawn == before:
             break
+        size = min(size, 2 * drawn)
     checks["audit"] = findings.check
     return Outcome(
-        METHOD, log_integral, error, sample, ess, checks, unseen_mass=findings.unseen_mass
+        METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen
     )
 
 

@@ -18,6 +18,7 @@ MOST_BOOSTED = 8
 LOST_SHARE = 1e-7
 # Beyond this many points for each dimension, a fit gains less than it costs.
 TRAINING_POINTS = 500
+MOST_WITNESSES = 40
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,16 @@ def thinned(pool: Weighted, rng: np.random.Generator, share: float = 1.0) -> Wei
     chance = chance if count > most else np.ones(count)
     rows = rng.permutation(np.flatnonzero(rng.random(count) < chance))
     return replace(pool, weights=pool.weights / chance)[rows]
+
+
+def with_witnesses(train: Weighted, points: Array, log_density: Array) -> Weighted:
+    """The training points, with the latest weightless ones spread among the first of them."""
+    count = min(len(points), len(train.weights) // 3, MOST_WITNESSES * points.shape[1])
+    where, latest = 2 * np.arange(count), slice(len(points) - count, None)
+    return Weighted(
+        np.insert(train.points, where, points[latest], axis=0),
+        np.insert(train.log_density, where, log_density[latest]),
+        np.insert(train.weights, where, 0),
+        np.insert(train.held_out, where, False),
+        train.log_integral,
+    )

@@ -96,7 +96,7 @@ class Search:
             affordable = (spare_calls * (SPARE_IF_SEVERAL if modes > 1 else 1) - idle_calls) / (
                 cost / len(batch)
             )
-            size = min(max(PATIENCE * latest_find - climbs, affordable), max(climbs, 16))
+            size = min(max(PATIENCE * latest_find - climbs, affordable), max(0.7 * climbs, 6))
             if self.target.calls - first_call > most_calls or size < 2:
                 size = 0
             size = int(max(size, FEWEST_CLIMBS - climbs))

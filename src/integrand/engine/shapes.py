@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from integrand.engine.pool import Weighted
-from integrand.engine.regions import Regions, balanced, thinned
+from integrand.engine.regions import Regions, balanced, thinned, with_witnesses
 from integrand.numerics import clusters
 from integrand.numerics.climb import Summits
 from integrand.numerics.flows import FlowFitter
@@ -16,7 +16,7 @@ from integrand.numerics.weights import effective_size, resample, weighted_quanti
 from integrand.records import Array
 
 # A candidate with a smaller share is not worth its evaluation.
-SMALLEST_SHARE = 0.1
+SMALLEST_SHARE = 0.12
 MOST_TILES = 48
 MOST_FLOWS = 8
 MATCHING_POINTS = 100  # for each dimension
@@ -38,6 +38,7 @@ class Shapes:
     balanced: Mixture  # the mix of candidates, with extra weight on the lighter regions
     best: Mixture  # the same mix, weighted as the posterior is
     mismatch: float = np.inf  # the least mean absolute log weight of any candidate
+    resting: frozenset[str] = frozenset()  # families of flows that lost, and sit out one round
 
     def plus(self, lump: Mixture, share: float) -> Shapes:
         olds = (self.lumps, self.tiles, self.winner, self.balanced, self.best)
@@ -46,7 +47,7 @@ class Shapes:
 
 
 def refit(
-    shapes: Shapes, pool: Weighted, modes: Summits, precedence: Array, thorough: bool, rng: np.random.Generator
+    shapes: Shapes, pool: Weighted, witnesses: tuple[Array, Array], modes: Summits, precedence: Array, thorough: bool, rng: np.random.Generator
 ) -> Shapes:
     """One round of fitting. If `thorough`, the costlier candidates compete too."""
     is_finite = np.isfinite(pool.log_density)
@@ -56,6 +57,7 @@ def refit(
     matches, pool = is_finite.mean() > 0.95, pool[is_finite]
     true_weights, pool = balanced(pool, Regions.around(modes, shapes.lumps))
     test, train = thinned(pool[pool.held_out & (pool.weights > 1e-9)], rng, 0.5), thinned(pool[~pool.held_out], rng)
+    train = with_witnesses(train, *witnesses)
     heavy = train[train.weights > 1e-12]
     points, weights = heavy.points, heavy.weights / heavy.weights.sum()
 
@@ -66,22 +68,27 @@ def refit(
     if len(finer) > len(lumps):
         tiles = clusters.pruned(clusters.update(finer, points, weights, 6))
 
-    candidates = [tiles, shapes.winner, *_flows(regions, train, precedence, matches)]
+    families: dict[str, tuple[Regions, Array | None, bool]] = {"regions": (regions, precedence, matches)}
     if thorough and len(regions) < len(lumps):
-        candidates += _flows(Regions.each_of(lumps), train, precedence, False)
+        families["lumps"] = Regions.each_of(lumps), precedence, False
     if thorough and len(regions) > 1:
-        candidates += _flows(Regions.all_of(lumps), train, precedence, False)
+        families["whole"] = Regions.all_of(lumps), precedence, False
     if thorough and 1 < lumps.dim < effective_size(weights) / POINTS_TO_ROTATE:
-        candidates += _flows(regions, train, None, matches)
+        families["rotated"] = regions, None, matches
+    candidates, family_of = [tiles, shapes.winner], ["", ""]
+    for name in [name for name in families if name not in shapes.resting]:
+        flows = _flows(train, *families[name])
+        candidates, family_of = candidates + flows, family_of + [name] * len(flows)
     shares, mismatch = _shares(candidates, test, regions, matches)
     if DEBUG:
         print("   ", shares.round(2), [len(c) for c in candidates], "ess", int(effective_size(weights)), len(weights))
     kept = np.flatnonzero(shares >= SMALLEST_SHARE)
+    resting = frozenset(family_of) - {family_of[k] for k in kept} - {"regions"}
     best = mix = Mixture.join([candidates[k] for k in kept], shares[kept])
     if len(regions) > 1:
         held = mix.responsibilities(pool.points[resample(true_weights, 1000, rng)]).mean(1)
         best = mix.with_weights(held + KEPT_SHARE * mix.weights)
-    return Shapes(lumps, tiles, candidates[shares.argmax()], mix, best, mismatch if matches else np.inf)
+    return Shapes(lumps, tiles, candidates[shares.argmax()], mix, best, mismatch if matches else np.inf, resting)
 
 
 def _shares(
@@ -107,14 +114,14 @@ def _shares(
     return shares, float(spreads.min())
 
 
-def _flows(regions: Regions, train: Weighted, precedence: Array | None, matches: bool) -> list[Mixture]:
+def _flows(train: Weighted, regions: Regions, precedence: Array | None, matches: bool) -> list[Mixture]:
     """A flow for each region that has enough points: by likelihood, and by matching the density."""
     dim, belonging = regions.lumps.dim, regions.belonging(train.points)
     likeliest = [regions.lumps_of(k) for k in range(len(regions))]
     matched, shares = list(likeliest), belonging @ train.weights + 1e-100
     for k in np.argsort(-shares)[:MOST_FLOWS]:
         weights = belonging[k] * train.weights
-        if effective_size(weights) < 20 + dim:
+        if effective_size(weights) < 30 + dim:
             continue
         low = weighted_quantile(train.log_density, weights, np.array(0.005))
         rows = (belonging[k] > 0.02) & (train.log_density > low - DEEPEST)

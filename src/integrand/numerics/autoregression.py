@@ -40,6 +40,11 @@ class Autoregression:
     coefficients: Array
     largest_log_scale: Array  # (d, 1)
 
+    @property
+    def drivers(self) -> Array:
+        terms = self.coefficients[:2, :, 1:].reshape(2, len(self.largest_log_scale), len(self.parents), SHAPES) != 0
+        return np.repeat(self.parents, (terms[0, :, :, 1:].any(2) | terms[1].any(2)).sum(0))
+
     def forward(self, x: Array) -> tuple[Array, Array]:
         features = shapes_of(x[self.parents], self.low, self.high)
         location, log_scale = _conditional(self.coefficients, features, self.largest_log_scale)

@@ -28,6 +28,9 @@ DAMPING = 0.1
 # A climber that gains this much height and no Laplace mass is in the neck of a funnel, which has no
 # end. It goes back to where the mass was greatest.
 NECK_GAIN = 5.0
+# A full step up a parabola gains half of what its slope promised. This much more means a wall.
+FLATTENING = 0.6
+STRETCHES = 4
 FIRST_DIFFERENCE = 1e-3
 # A first step much longer than this, for each coordinate, tends to leap out of a small basin.
 FIRST_REACH = 0.4
@@ -128,6 +131,18 @@ def climb(
         )
         gain, linear = found - heights[rows], 2 * share * promise[rows]
         good = gain > SUFFICIENT * linear
+
+        # On a wall that flattens as it rises, a longer step costs far less than another gradient.
+        steep = np.flatnonzero((gain > FLATTENING * linear) & (gain > 1) & (not surface.has_gradient))
+        for _ in range(STRETCHES):
+            steep = steep[2 * share[steep] * length[steep] < 2 * reach[rows[steep]]]
+            if len(steep) == 0:
+                break
+            further = trial[steep] + share[steep, None] * direction[steep]
+            higher = (height := surface(further)) > found[steep]
+            steep = steep[higher]
+            trial[steep], found[steep], share[steep] = further[higher], height[higher], 2 * share[steep]
+        gain = found - heights[rows]
 
         # A failed step is cut to the top of the parabola through what is known.
         cut[rows] = np.where(good, 1, cut[rows] * np.fmax(linear / (2 * (linear - gain)), 0.1))

@@ -39,6 +39,10 @@ class Marginals:
     tables: Array  # (b, m), the standardised coordinates at the nodes
     slopes: Array  # (b, m - 1), of the nodes by the tables
 
+    @property
+    def drivers(self) -> Array:
+        return np.empty(0, int)
+
     def forward(self, x: Array) -> tuple[Array, Array]:
         u = (x - self.mean) / self.sd
         log_determinant = np.full(x.shape[1], -np.log(self.sd).sum())

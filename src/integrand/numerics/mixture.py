@@ -26,6 +26,10 @@ CHUNK_ENTRIES = 2**17
 class Layer(Protocol):
     """An invertible map of points (d, n), with the coordinates on the first axis for speed."""
 
+    @property
+    def drivers(self) -> Array:
+        """The coordinates that bend or scale others, each once for every one that it drives."""
+
     def forward(self, x: Array) -> tuple[Array, Array]:
         """The points nearer the base, and the log determinant of the Jacobian."""
 
