@@ -85,7 +85,7 @@ class Search:
             rows = np.flatnonzero(waiting & (doubt > EXPLAINED))
             if len(rows) and len(self.peaks):
                 nearest = self.peaks[self._predicted(starts[rows])[0].argmax(0)]
-                if (changed := np.abs(nearest.heights - screened_against[rows]) != 0).any():
+                if (changed := nearest.arrived & (nearest.heights != screened_against[rows])).any():
                     rows, nearest = rows[changed], nearest[changed]
                     screened_against[rows] = nearest.heights
                     doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])

@@ -28,7 +28,7 @@ class Design:
         self.x, dim = x, len(x)
         self.low, self.high = x.min(1) - MARGIN, x.max(1) + MARGIN
         shapes = shapes_of(x, self.low, self.high)
-        order = _causal_order(x, shapes, weights, precedence)
+        order = _causal_order(x, shapes, weights, covariance, precedence)
         rank, self.owner = np.argsort(order), np.repeat(np.arange(dim), SHAPES)
         lower = np.linalg.cholesky(covariance[np.ix_(order, order)])
         predictor = np.tril(-lower.diagonal()[:, None] * np.linalg.inv(lower), -1)
@@ -106,7 +106,7 @@ def _regress_unevenly(terms: Array, response: Array, weights: Array, count: floa
     return select(weighted @ terms.T, weighted @ response, response**2 @ weights, allowed, count)
 
 
-def _causal_order(x: Array, shapes: Array, weights: Array, precedence: Array) -> Array:
+def _causal_order(x: Array, shapes: Array, weights: Array, covariance: Array, precedence: Array) -> Array:
     """Coordinates that bend or scale others come first, and then those that shift many.
 
     `precedence` is added to the share of variance by which one coordinate leads another.
@@ -123,11 +123,14 @@ def _causal_order(x: Array, shapes: Array, weights: Array, precedence: Array) ->
     explained = ((standardised(shapes) * weights) @ responses.T) ** 2
     explained = explained.reshape(dim, SHAPES, 2, dim).max(1)
     drives = np.maximum(explained - 8 / count, 0).sum(1)
-    partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
+    # Many proxies of one cause must not count many times.
+    drives *= drives.max(0) / (drives.sum(0) + 1e-300)
+    links = np.abs(np.linalg.inv(covariance))
+    links /= np.sqrt(np.outer(links.diagonal(), links.diagonal()))
     lead = np.where(
         np.maximum(drives, drives.T) > 1.5 * np.minimum(drives, drives.T), drives - drives.T, 0
     )
-    lead += 0.3 * np.maximum(partial - 4 / count, 0) + precedence[:, None] - precedence
+    lead += 0.5 * np.clip(links - 0.02, 0, 0.2) + precedence[:, None] - precedence
     order, waiting = np.empty(dim, int), np.ones(dim)
     for position in range(dim):
         order[position] = np.where(waiting, lead @ waiting, -np.inf).argmax()

@@ -22,10 +22,12 @@ from integrand.numerics.weights import effective_size, weighted_quantile
 from integrand.records import Array
 
 ITERATIONS = 14
-POINTS_PER_COEFFICIENT = 3
+POINTS_PER_COEFFICIENT = 2
+MOST_OFFERED = 320
 LEAST_DAMPING = 1e-7
 # A residual's log density is a normal's plus its odd and heavy-tailed shapes, held beyond this.
 PROFILE_RANGE = 4.5
+PROFILE_CORE = 2.5
 PROFILE_SHAPES = [2, 3, 4]
 PROFILE_GRID = np.linspace(-7, 7, 561)
 # Points count fully down to the density below which this share of the posterior lies.
@@ -104,31 +106,32 @@ def match_density(
         before, trust = loss(miss), matters / (1 + (miss / width) ** 2)
         if not (before > GOOD_ENOUGH and trust.max() > 0):
             break
-        by_coefficient, by_profile, by_offset = _step(
-            fit, features, design.allowed, miss, trust, damping
-        )
-        for share in (1, 0.3):
-            trial = _evaluate(
-                x,
-                features,
-                fit.coefficients + share * by_coefficient,
-                fit.profiles + share * by_profile,
-            )
-            if (after := loss(wanted - trial.log_density - offset - share * by_offset)) < before:
-                fit, offset = trial, offset + share * by_offset
+        by_coefficient, by_profile = _step(fit, features, design.allowed, miss, trust, damping)
+        for share in (1, 0.4, 0.1):
+            trial = _evaluate(x, features, fit.coefficients + share * by_coefficient, fit.profiles + share * by_profile)
+            # A step also shifts every point alike, at second order. The constant takes that up.
+            left = np.nan_to_num(wanted - trial.log_density - offset)
+            shift = float(trust @ np.clip(left, -10 * width, 10 * width) / trust.sum())
+            if (after := loss(left - shift)) < before:
+                fit, offset = trial, offset + shift
                 break
-        if share == 1 and after > 0.9 * before or damping > 0.01:
+        if (share == 1 and after > 0.93 * before) or damping > 0.01:
             break
-        damping = max(damping / 10, LEAST_DAMPING) if share == 1 else damping * 100
+        damping = max(damping / 10, LEAST_DAMPING) if share == 1 else damping * 30
 
     bent = np.flatnonzero(fit.profiles.any(1))
     profiles = fit.profiles[bent] @ _profile_shapes(PROFILE_GRID[None])[0] - PROFILE_GRID**2 / 2
+    # No points hold a profile down far out, so there it is made to fall.
+    is_outer = PROFILE_GRID > PROFILE_CORE
+    far = PROFILE_GRID[is_outer]
+    for side in (profiles, profiles[:, ::-1]):
+        side[:, is_outer] = np.minimum.accumulate(side[:, is_outer] + far, axis=1) - far
     return design.layer(fit.coefficients), marginals_from(PROFILE_GRID, profiles, bent, dim)
 
 
 def _step(
     fit: _Fit, features: Array, allowed: Array, miss: Array, trust: Array, damping: float
-) -> tuple[Array, Array, float]:
+) -> tuple[Array, Array]:
     """The Gauss-Newton step in the terms in use, and in the most promising of the others."""
     rows = trust > 1e-6 * trust.max()
     root, dim = np.sqrt(trust[rows]), len(fit.residuals)
@@ -147,7 +150,7 @@ def _step(
     active = np.flatnonzero(np.concatenate([in_use, fit.profiles != 0], axis=None))
     promise[active] = 0
     count = effective_size(trust)
-    room = int(np.clip(count / POINTS_PER_COEFFICIENT - len(active), 0, 16 + 5 * dim))
+    room = min(20 + 12 * dim, MOST_OFFERED) if count > POINTS_PER_COEFFICIENT * len(active) else 0
     offered = np.argsort(-np.nan_to_num(promise))[: min(room, np.count_nonzero(promise))]
 
     terms = np.concatenate([active, offered])
@@ -172,5 +175,4 @@ def _step(
     return (
         step[: in_use.size].reshape(in_use.shape),
         step[in_use.size :].reshape(dim, -1),
-        float(solution[0]),
     )
