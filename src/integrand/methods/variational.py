@@ -52,13 +52,18 @@ def variational(
     is_full = family == "full-rank"
     factor = frame if is_full else np.diag(1 / np.linalg.norm(np.linalg.inv(frame), axis=0))
 
-    pairs, gain = max(FEWEST_PAIRS, 2 ** int(np.ceil(np.log2(2 * dim)))), np.inf
+    pairs, gain = max(FEWEST_PAIRS, 2 ** dim.bit_length()), np.inf
     last_call = target.calls + MOST_CALLS
     while gain > SETTLED:
         cost = 2 * pairs * (1 if surface.has_gradient else dim + 1)
         affordable = int(min(ROUND_SHARE * target.calls_left, last_call - target.calls) / cost)
         if affordable < FEWEST_ITERATIONS and np.isfinite(gain):
             break
+        if FEWEST_ITERATIONS * cost > target.calls_left:
+            raise UnreliableError(
+                f"Optimising the bound needs at least {FEWEST_ITERATIONS * cost:,} calls, and "
+                f"{target.calls_left:,.0f} are left. Raise max_calls, or give the model a gradient."
+            )
         bound = _Bound(surface, _matched_draws(pairs, dim, rng), mean, frame, factor, is_full)
         mean, factor, gain = bound.maximised(
             int(np.clip(affordable, FEWEST_ITERATIONS, MOST_ITERATIONS))
