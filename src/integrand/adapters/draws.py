@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import OptionError
+from integrand.model.context import Context
 from integrand.model.model import Model
 from integrand.records import Array, Values
 
@@ -19,13 +20,16 @@ BURN_IN_TIMES = 10
 def as_chains(model: Model, draws: Any) -> Values:
     """Each parameter's draws as an array (chain, draw, *shape).
 
-    `draws` is ArviZ data, NumPyro's `MCMC`, an emcee sampler or backend, or name to array.
+    `draws` is ArviZ data, NumPyro's `MCMC`, an emcee sampler or backend, or name to array. A
+    single chain may leave out its axis.
     """
     shapes = {name: parameter.support.shape for name, parameter in model.parameters.items()}
-    named = model.parameters_among(_named(draws, shapes))
+    named = model.parameters_among(_named(draws, shapes, model.context))
     if missing := [name for name in shapes if name not in named]:
         raise OptionError(f"The draws have no {missing}. They hold {list(named)}.")
     chains = {name: np.asarray(named[name], dtype=float) for name in shapes}
+    if all(chain.ndim == 1 + len(shapes[name]) for name, chain in chains.items()):
+        chains = {name: chain[None] for name, chain in chains.items()}
     for name, chain in chains.items():
         if chain.ndim < 2 or chain.shape[2:] != shapes[name]:
             wanted = ", ".join(["chain", "draw", *map(str, shapes[name])])
@@ -35,7 +39,7 @@ def as_chains(model: Model, draws: Any) -> Values:
     return chains
 
 
-def _named(draws: Any, shapes: Mapping[str, tuple[int, ...]]) -> Mapping[str, Any]:
+def _named(draws: Any, shapes: Mapping[str, tuple[int, ...]], context: Context) -> Mapping[str, Any]:
     if hasattr(draws, "get_samples"):
         return draws.get_samples(group_by_chain=True)
     if hasattr(draws, "get_chain"):
@@ -48,8 +52,12 @@ def _named(draws: Any, shapes: Mapping[str, tuple[int, ...]]) -> Mapping[str, An
     if hasattr(posterior, "data_vars"):
         if not {"chain", "draw"} <= set(posterior.dims):
             raise OptionError("The draws have no posterior with the dimensions chain and draw.")
-        variables = posterior.data_vars.items()
-        return {name: array.transpose("chain", "draw", ...).values for name, array in variables}
+        named = {}
+        for name, array in posterior.data_vars.items():
+            own = context.dims.get(name, ())  # Bambi reorders them.
+            order = own if {"chain", "draw", *own} == set(array.dims) else (...,)
+            named[name] = array.transpose("chain", "draw", *order).values
+        return named
     if isinstance(draws, Mapping):
         return draws
     raise OptionError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from integrand.views import tables
 if TYPE_CHECKING:
     import pandas as pd
 
+# Values that differ by less than this share are the same, perhaps after rounding to float32.
+SAME_VALUE = 2e-7
+
 
 def compare(
     results: Mapping[Any, Result] | Sequence[Result],
@@ -26,12 +30,13 @@ def compare(
 
     Bayes factors are those of each model against the first. `prior` gives the models' prior
     probabilities or odds, by name or in order; they are equal by default. The errors take the runs
-    to be independent.
+    to be independent. Models from other libraries are refused if their observed data differ.
     """
     named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
     if not named:
         raise OptionError("compare needs at least one result.")
     evidences = [_evidence(name, result) for name, result in named.items()]
+    _require_same_data(named)
     value, error = np.array([(evidence.value, evidence.error) for evidence in evidences]).T
     with np.errstate(divide="ignore"):
         probability = special.softmax(value + np.log(_prior_odds(prior, list(named))))
@@ -58,6 +63,27 @@ def _evidence(name: Any, result: Result) -> Estimate:
     if not np.isfinite(evidence.error):
         raise UnreliableError(f"The evidence of {name!r} has no known error. Use fit.", result)
     return evidence
+
+
+def _require_same_data(results: Mapping[Any, Result]) -> None:
+    """The same values must be observed, under any names and in any order."""
+    data = {}
+    for name, result in results.items():
+        if result.context.holds_all_data:
+            values = np.concatenate([[], *map(np.ravel, result.context.observed.values())])
+            data[name] = np.sort(values[~np.isnan(values)])
+    for (first, one), (second, other) in pairwise(data.items()):
+        if len(one) != len(other):
+            how = f"{len(one):,} values against {len(other):,}, as after a dropped row"
+        elif not np.allclose(one, other, rtol=SAME_VALUE, atol=0):
+            how = "the values differ, as after a transformed response"
+        else:
+            continue
+        raise OptionError(
+            f"{first!r} and {second!r} observe different data: {how}. Their evidences are not "
+            "comparable. Fit both to the same rows, and put any transformation in the likelihood, "
+            "such as a log-normal for a logged response."
+        )
 
 
 def _prior_odds(prior: Mapping[Any, float] | Sequence[float] | None, names: list[Any]) -> Array:

@@ -29,19 +29,22 @@ class Quantity:
         *,
         is_log: bool = False,
     ) -> None:
-        names, self.fixed, self.is_log = [*model.parameters, *model.fixed], model.fixed, is_log
+        self.model, self.is_log, derived = model, is_log, model.context.derived
+        names = [*model.parameters, *model.fixed, *derived]
         self.label = function if isinstance(function, str) else getattr(function, "__name__", "h")
         self.label = self.label.replace("<lambda>", "h")
         if isinstance(function, str):
             if function not in names:
                 raise OptionError(f"{function!r} is not among the parameters {names}.")
-            function, vectorized = (lambda **values: values[self.label]), True
+            names, function, vectorized = [function], lambda **values: values[self.label], True
         self.function = UserFunction(function, names, "The function", vectorized)
+        self._derived = [name for name in self.function.names if name in derived]
         self.shape: tuple[int, ...] = ()
 
     def arrays(self, values: Values, count: int) -> Array:
-        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.fixed.items()}
-        return self.function.arrays(values | held, count)
+        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.model.fixed.items()}
+        derived = self.model.derived(values, count, self._derived) if self._derived else {}
+        return self.function.arrays(values | held | derived, count)
 
     def columns(self, values: Values, count: int) -> Array:
         result = self.arrays(values, count)

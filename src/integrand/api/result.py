@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from integrand.api.evidence import log_normaliser
 from integrand.api.quantities import Quantity
 from integrand.api.running import Seed, require_count, require_positive, running
 from integrand.engine import expectation
@@ -20,11 +21,11 @@ from integrand.engine.refine import refined
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
 from integrand.model.density import join_entries
 from integrand.model.model import Model
-from integrand.model.space import Space, entry_names, point_of
+from integrand.model.space import entry_names, point_of
 from integrand.numerics.weights import normalised, resample, weighted_quantile
 from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Sample, Values
 from integrand.run.target import Target
-from integrand.views import tables, text
+from integrand.views import arviz, tables, text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 SUMMARY_LEVELS = {"2.5%": 0.025, "50%": 0.5, "97.5%": 0.975}
 # Modes with a smaller share of the mass are not listed.
 SMALLEST_MODE = 1e-4
+# More draws than this add little to a plot, and each holds a log likelihood for every observation.
+MOST_EXPORTED = 4000
 
 quietly = np.errstate(all="ignore")
 
@@ -53,6 +56,8 @@ class Result:
         The share of the prior that a mode could drain, and still have been missed.
     seed
         The `rng` that repeats the run.
+    context
+        The data, dims and coords of a model from another library.
     reference
         For a named method, the checked `Result` against which its error was measured.
     """
@@ -66,16 +71,18 @@ class Result:
             outcome.ess,
             outcome.smallest_basin,
         )
+        self.context = model.context
         self.diagnostics: Mapping[str, Check] = outcome.checks
-        self._outcome, self._space = outcome, Space(model.parameters)
+        self._outcome, self._space = outcome, model.space()
         self._is_trusted = not outcome.failures and bool(np.isfinite(outcome.error))
 
     @property
     def log_integral(self) -> Estimate:
         """The log integral of the density as written."""
-        integral = (
-            "log integral" if self.model.bare_names and not self.model.prior else "log evidence"
-        )
+        known = self.model.normalisation
+        is_other = self.model.bare_names and not self.model.prior
+        is_other = is_other or (known and (known.refusal or known.constrained))
+        integral = "log integral" if is_other else "log evidence"
         error = self._outcome.error if self._is_trusted else np.inf
         return Estimate(self._outcome.log_integral, error, integral, self.method, self.diagnostics)
 
@@ -85,9 +92,8 @@ class Result:
         if isinstance(mass := self._prior_mass, str):
             raise ImproperPriorError(mass)
         whole = self.log_integral
-        return replace(
-            whole, value=whole.value - mass[0], error=float(np.hypot(whole.error, mass[1]))
-        )
+        error = float(np.hypot(whole.error, mass[1]))
+        return replace(whole, value=whole.value - mass[0], error=error, integral="log evidence")
 
     @cached_property
     def points(self) -> Values:
@@ -163,19 +169,31 @@ class Result:
         )
 
     def draws(self, n: int, rng: Seed = None) -> Values:
-        """Equal-weight draws as name to array. They hold no more information than `ess` draws."""
+        """Equal-weight draws as name to array, with the model's deterministic quantities.
+
+        They hold no more information than `ess` draws.
+        """
         require_count(n=n)
         rows = resample(self.weights, n, np.random.default_rng(rng))
-        return {name: value[rows] for name, value in self.points.items()}
+        values = {name: value[rows] for name, value in self.points.items()}
+        return values | self.model.derived(values, n, self._listed)
 
     def predict(
-        self, simulate: Callable[..., Any], n: int, rng: Seed = None, *, vectorized: bool = False
-    ) -> Array:
+        self,
+        simulate: Callable[..., Any] | None = None,
+        n: int = 1000,
+        rng: Seed = None,
+        *,
+        vectorized: bool = False,
+    ) -> Array | Values:
         """Posterior predictive draws: what `simulate` returns at each of `n` posterior draws.
 
-        If it has an argument `rng`, that gets a generator.
+        If it has an argument `rng`, that gets a generator. Without `simulate`, a model from NumPyro,
+        PyMC or Bambi draws each of its observed variables, and the result maps their names to arrays.
         """
         generator = np.random.default_rng(rng)
+        if simulate is None:
+            return self.model.simulate(self.draws(n, generator), n, generator)
         if callable(simulate) and "rng" in inspect.signature(simulate).parameters:
             simulate = partial(simulate, rng=generator)
         return Quantity(simulate, self.model, vectorized).arrays(self.draws(n, generator), n)
@@ -185,7 +203,36 @@ class Result:
 
         A periodic parameter is summarised on the turn of its circle that is centred on its mass.
         """
-        return tables.with_errors(self._labels, self._summary(slice(None)))
+        shapes = self.context.derived
+        derived = [label for name in self._listed for label in entry_names(name, shapes[name])]
+        return tables.with_errors(self._labels + derived, self._summary(slice(None), self._listed))
+
+    def to_arviz(self, n: int | None = None, rng: Seed = None) -> Any:
+        """Equal-weight draws as ArviZ data, with the evidence and its checks as attributes.
+
+        A model from NumPyro, PyMC or Bambi adds its dims, coords, data and pointwise log likelihood.
+        ArviZ takes each draw to be a new one, so `n` may not exceed `ess`. By default the draws are
+        fixed by the result's own seed.
+        """
+        if n is None:
+            n = int(min(self.ess, MOST_EXPORTED))
+        else:
+            require_count(n=n)
+        if not arviz.CHAINS <= n <= self.ess:
+            raise OptionError(
+                f"ArviZ needs {arviz.CHAINS} or more independent draws. This result holds "
+                f"{self.ess:,.0f}, and n is {n:,}. For more, fit with a larger min_ess."
+            )
+        n -= n % arviz.CHAINS
+        try:
+            attributes = arviz.provenance(self.log_evidence, "log_evidence")
+        except ImproperPriorError as refusal:
+            attributes = arviz.provenance(self.log_integral, "log_integral")
+            attributes["no_evidence"] = str(refusal)
+        attributes |= {"inference_library": "integrand", "seed": str(self.seed)}
+        attributes |= {"calls": self.calls, "ess": self.ess}
+        draws = self.draws(n, self._rng() if rng is None else rng)
+        return arviz.inference_data(draws, self.model.pointwise(draws, n), self.context, attributes)
 
     def __repr__(self) -> str:
         try:
@@ -207,6 +254,10 @@ class Result:
         return Basis(self.weights, outcome.sample.replicate, outcome.ess, outcome.unseen_mass)
 
     @property
+    def _listed(self) -> list[str]:
+        return [name for name in self.context.derived if name not in self.context.unlisted]
+
+    @property
     def _labels(self) -> list[str]:
         parameters = self.model.parameters.items()
         return [label for name, p in parameters for label in entry_names(name, p.support.shape)]
@@ -216,6 +267,8 @@ class Result:
     def _prior_mass(self) -> tuple[float, float] | str:
         typical = self._outcome.sample.points[resample(self.weights, 1, self._rng())[0]]
         try:
+            if self.model.normalisation is not None:
+                return log_normaliser(self.model, self.model.normalisation, self._rng())
             return log_prior_mass(Target(self.model), typical, self._rng())
         except ImproperPriorError as refusal:
             return str(refusal)
@@ -290,10 +343,10 @@ class Result:
                 self.calls += run.target.calls
 
     @quietly
-    def _summary(self, entries: slice) -> dict[str, tuple[Array, Array]]:
+    def _summary(self, entries: slice, derived: Collection[str] = ()) -> dict[str, tuple[Array, Array]]:
         def figures_of(result: Result) -> Figures:
             return expectation.summarise(
-                result._unwrapped()[:, entries], np.array([*SUMMARY_LEVELS.values()]), result._basis
+                result._unwrapped(derived)[:, entries], np.array([*SUMMARY_LEVELS.values()]), result._basis
             )
 
         figures = self._checked(figures_of)
@@ -301,11 +354,12 @@ class Result:
             zip(["mean", "sd", *SUMMARY_LEVELS], zip(*figures[:2], strict=True), strict=True)
         )
 
-    def _unwrapped(self) -> Array:
+    def _unwrapped(self, derived: Collection[str]) -> Array:
         """All entries (n, m), with a stand-in where a point has no weight."""
         rows = np.where(self.weights > 0, np.arange(len(self.weights)), self.weights.argmax())
         values = {
             name: parameter.unwrapped(self.points[name][rows], self.weights)
             for name, parameter in self.model.parameters.items()
         }
+        values |= self.model.derived(values, len(rows), derived)
         return join_entries(values) if values else np.empty((len(rows), 0))

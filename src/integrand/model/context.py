@@ -14,6 +14,8 @@ class Context:
 
     observed: Mapping[str, Array] = field(default_factory=dict)  # NaN where an entry is masked
     holds_all_data: bool = False  # whether the likelihood is the density of `observed` alone
+    derived: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # deterministics' shapes
+    unlisted: tuple[str, ...] = ()  # those of them that are computed only when asked for by name
     dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     coords: Mapping[str, Array] = field(default_factory=dict)
 

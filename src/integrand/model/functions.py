@@ -47,7 +47,7 @@ class UserFunction:
         self.vectorized = vectorized and bool(self.names)
 
     def returns(self, values: Values, count: int) -> list[Any]:
-        """What the function returns for each point or, if vectorised, for each part of the batch."""
+        """What the function returns for each point or, if vectorised, each part of the batch."""
         # Copies, so that a function may change its arguments.
         if not self.vectorized:
             columns = {name: values[name].copy() for name in self.names}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from integrand.model.density import Density, Held, UserDensity
 from integrand.model.parameter import Parameter
 from integrand.model.space import Scale, Space, describe, shaped
 from integrand.model.supports import Box
-from integrand.records import Array
+from integrand.records import Array, Values
 
 
 class Model:
@@ -89,6 +90,22 @@ class Model:
         """
         return self
 
+    def without_data(self) -> Model:
+        """The model whose integral is that of this one's prior."""
+        return Model(self.prior or (lambda: 0.0), self.parameters)  # type: ignore[arg-type]
+
+    def derived(self, values: Values, count: int, names: Collection[str]) -> Values:
+        """Some of the deterministic quantities that `context` lists, at a batch of points."""
+        return {}
+
+    def pointwise(self, values: Values, count: int) -> Values:
+        """The log likelihood of each observation at a batch of points, if the model has that."""
+        return {}
+
+    def simulate(self, values: Values, count: int, rng: np.random.Generator) -> Values:
+        """New data at each of a batch of points."""
+        raise OptionError("This model cannot simulate data by itself. Pass a function that does.")
+
     def parameters_among(self, draws: Mapping[str, Any]) -> Mapping[str, Any]:
         """A sampler's variables (chain, draw, ...), with the parameters that they imply."""
         return draws
@@ -99,27 +116,36 @@ class Model:
         The other declared priors stay as they are. The prior of the other bare parameters is
         `log_prior`, conditioned on the held values.
         """
-        held, names = self._checked(values), list(self.parameters)
-        for name, value in held.items():
-            support = self.parameters[name].support
-            # A null hypothesis may lie on a bound, but not past it.
-            if isinstance(support, Box) and np.any(value.clip(support.low, support.high) != value):
-                raise OptionError(f"{describe({name: value})} is outside its support.")
+        held, names = self._holdable(values), list(self.parameters)
         rest = {name: parameter for name, parameter in self.parameters.items() if name not in held}
         smaller = Model(Held(self.likelihood, names, held), rest)
         holds_bare = any(name in held for name in self.bare_names)
         if self.prior is not None and (smaller.bare_names or not holds_bare):
             smaller.prior = Held(self.prior, names, held)
             smaller.prior_is_conditioned = self.prior_is_conditioned or holds_bare
-        smaller.fixed, smaller.context = self.fixed | held, self.context
+        smaller.fixed, smaller.context = self.fixed | held, replace(self.context, derived={})
+        if self.normalisation is not None:
+            constrained = tuple(held) if smaller.prior_is_conditioned else ()
+            smaller.normalisation = replace(
+                self.normalisation, constrained=self.normalisation.constrained + constrained
+            )
         return smaller
 
     def log_likelihood(self, /, **values: Any) -> float:
         """The log likelihood at one point."""
-        point = self._checked(values)
+        point = self._checked({k: v for k, v in values.items() if k not in self.context.derived})
         if missing := [name for name in self.parameters if name not in point]:
             raise OptionError(f"The point gives no value for {missing}.")
         return float(self.likelihood({name: point[name][None] for name in self.parameters}, 1)[0])
+
+    def _holdable(self, values: Mapping[str, Any]) -> dict[str, Array]:
+        held = self._checked(values)
+        for name, value in held.items():
+            support = self.parameters[name].support
+            # A null hypothesis may lie on a bound, but not past it.
+            if isinstance(support, Box) and np.any(value.clip(support.low, support.high) != value):
+                raise OptionError(f"{describe({name: value})} is outside its support.")
+        return held
 
     def _checked(self, values: Mapping[str, Any]) -> dict[str, Array]:
         if unknown := [name for name in values if name not in self.parameters]:

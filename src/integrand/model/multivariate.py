@@ -83,7 +83,7 @@ class Dirichlet(Parameter):
     def __init__(self, frozen: Any) -> None:
         self.alpha = frozen.alpha
         rest = np.cumsum(self.alpha[::-1])[-2::-1]
-        # Both sides of each break have a quantile, since 1 - fraction would round small shares away.
+        # Both sides of a break have a quantile, since 1 - fraction would round small shares away.
         self.taken = from_frozen(stats.beta(self.alpha[:-1], rest))
         self.left = from_frozen(stats.beta(rest, self.alpha[:-1]))
         self.support = Simplex(len(self.alpha))

@@ -1,0 +1,181 @@
+"""The chart of a model whose library shows how each variable depends on the others.
+
+A variable of a known family is built from an independent base variable, which removes the
+prior's funnels (Papaspiliopoulos, Roberts and Sköld 2007, Statistical Science 22, 59). Any other
+takes its library's unconstrained coordinates, shifted and scaled to suit draws from its prior.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from integrand.adapters.source import Compiler, Recipe, Site, Source, Tensors, total
+from integrand.model.declare import as_parameter
+from integrand.model.joint import Chart
+from integrand.model.parameter import Bare, Parameter
+from integrand.model.space import Space
+from integrand.model.supports import real
+from integrand.model.univariate import Normal
+from integrand.records import Array, Values
+
+PRIOR_DRAWS = 256
+FEWEST_VALID = 16
+# A prior's spread is measured this far into its tails, so that it spans a mixture's components.
+TAIL = 0.025
+
+# Keys that no library allows as the name of a variable.
+FACTOR, SLOPE = "/factor", "/slope/"
+
+
+class Rescaled(Normal):
+    """A real variable with a rough centre and spread. Its density comes from the chart."""
+
+    def transform(self, z: Array) -> tuple[Array, Array]:
+        return super().transform(z)[0], np.broadcast_to(np.log(self.sd).ravel(), z.shape)
+
+    @property
+    def slope(self) -> None:  # type: ignore[override]
+        """None, since a constant slope would imply a normal weight."""
+
+
+def prior_of(name: str, recipe: Recipe, shape: tuple[int, ...]) -> Parameter:
+    """The parameter of a recipe whose location and scale are numbers."""
+    family, loc = getattr(stats, recipe.family), np.broadcast_to(recipe.loc, shape)
+    return as_parameter(name, family(*recipe.shapes, loc=loc, scale=recipe.scale))
+
+
+class Hierarchy(Chart):
+    """The chart of the variables that are not `held`, conditioned on those that are."""
+
+    def __init__(self, source: Source, held: Mapping[str, Array]) -> None:
+        self.source, self.held, self.compiler = source, dict(held), Compiler(source)
+        self.variables = {k: v for k, v in source.variables.items() if k not in held}
+        self._built = [name for name, v in self.variables.items() if v.recipe is not None]
+        # The density of a held root is a constant, which conditioning removes.
+        self.dropped = [name for name in held if source.variables[name].is_root]
+
+    @cached_property
+    def base(self) -> Mapping[str, Parameter]:
+        base: dict[str, Parameter] = {}
+        for name, variable in self.variables.items():
+            if variable.recipe is None:
+                base[name] = Bare(real(variable.free_shape))
+            else:
+                standard = variable.recipe._replace(loc=0.0, scale=1.0)
+                base[name] = prior_of(name, standard, variable.free_shape)
+        with np.errstate(all="ignore"):
+            return base | self._rescaled(Space(base))
+
+    def forward(self, base: Values, count: int) -> tuple[Values, Array]:
+        found = self.compiler.run("forward", self._forward, base, count)
+        return {name: found[name] for name in self.variables}, found[FACTOR]
+
+    def inverse(self, values: Values, count: int) -> Values:
+        return self.compiler.run("inverse", self._inverse, values, count)
+
+    def log_prior(self, base: Values, values: Values, count: int) -> Array:
+        def log_prior(values: Tensors) -> Tensors:
+            terms = self.source.log_priors(self.complete(values))
+            kept = [term for name, term in terms.items() if name not in self.dropped]
+            return {FACTOR: total(self.source.xp, kept)}
+
+        return self.compiler.run("log_prior", log_prior, values, count)[FACTOR]
+
+    def pull_back(self, base: Values, gradients: Values, count: int) -> Values:
+        def linearised(inputs: Tensors) -> Any:
+            found = self._forward(inputs)
+            products = [found[name] * inputs[SLOPE + name] for name in self.variables]
+            return total(self.source.xp, [found[FACTOR], *products])
+
+        def gradient(inputs: Tensors) -> Tensors:
+            return self.source.differentiate(linearised, inputs, self.variables)[1]
+
+        slopes = {SLOPE + name: gradients[name] for name in self.variables}
+        return self.compiler.run("pull_back", gradient, base | slopes, count)
+
+    def leaks(self, base: Values, count: int) -> list[str]:
+        if np.isfinite(self.forward(base, count)[1]).all():
+            return []
+        terms = self.compiler.run("terms", lambda inputs: self._walk(inputs)[1], base, count)
+        return [name for name, term in terms.items() if not np.isfinite(term).all()]
+
+    def complete(self, values: Tensors) -> Tensors:
+        """The tensors of all the source's variables."""
+        xp = self.source.xp
+        held = {k: xp.zeros(v.shape, dtype="float64") + v for k, v in self.held.items()}
+        return {name: (held if name in held else values)[name] for name in self.source.variables}
+
+    def _forward(self, base: Tensors) -> Tensors:
+        values, terms = self._walk(base)
+        free = {name: values[name] for name in self.variables}
+        return free | {FACTOR: total(self.source.xp, terms.values())}
+
+    def _walk(self, base: Tensors) -> tuple[Tensors, Tensors]:
+        """The values, and each variable's term of the log factor."""
+        xp, values, terms = self.source.xp, self.complete(base), {}
+
+        def choose(site: Site) -> Any:
+            name, recipe = site.name, site.recipe
+            if name in self._built:
+                assert recipe is not None
+                inner = recipe.loc + recipe.scale * base[name]
+                values[name] = inner if recipe.outer is None else recipe.outer[0](inner)
+                # The density is the base's, and taking it from the value would lose a narrow neck.
+                terms[name] = xp.where(xp.any(xp.sign(recipe.scale) < 0), -np.inf, 0.0)
+            elif name in self.variables:
+                values[name], terms[name] = site.constrain(base[name])
+            return values[name]
+
+        self.source.walk(choose)
+        for name, term in self.source.log_priors(values).items():
+            if name not in self._built and name not in self.dropped:
+                terms[name] = total(xp, [terms.get(name, 0.0)]) + xp.sum(term)
+        return values, terms
+
+    def _inverse(self, values: Tensors) -> Tensors:
+        values, base = self.complete(values), {}
+
+        def choose(site: Site) -> Any:
+            name, recipe, value = site.name, site.recipe, values[site.name]
+            if name in self._built:
+                assert recipe is not None
+                inner = value if recipe.outer is None else recipe.outer[1](value)
+                base[name] = (inner - recipe.loc) / recipe.scale
+            elif name in self.variables:
+                base[name] = site.unconstrain(value)
+            return value
+
+        self.source.walk(choose)
+        return {name: base[name] for name in self.variables}
+
+    def _rescaled(self, rough: Space) -> dict[str, Parameter]:
+        """Bases for the variables with no recipe, from draws given the middle of the rest.
+
+        One that cannot be drawn stays bare, so that the search tries several scales for it.
+        """
+        names = [k for k, v in self.variables.items() if v.recipe is None and v.flaw != "improper"]
+        if not names:
+            return {}
+        count, repeat = PRIOR_DRAWS, partial(np.repeat, repeats=PRIOR_DRAWS, axis=0)
+        middle = self.forward(rough.values(np.zeros((count, rough.dim))), count)[0]
+        given = {name: value for name, value in middle.items() if name not in names}
+        held = {name: repeat(value[None]) for name, value in self.held.items()}
+        try:
+            # The seed is fixed, since a model must have the same coordinates in every run.
+            drawn = self.source.draw(names, given | held, count, np.random.default_rng(0))
+        except NotImplementedError:
+            return {}
+        found, bases = self.inverse(middle | drawn, count), {}
+        for name in names:
+            valid = found[name][np.isfinite(found[name].reshape(count, -1)).all(1)]
+            if len(valid) >= FEWEST_VALID:
+                low, high = np.quantile(valid, [TAIL, 1 - TAIL], axis=0)
+                if np.all(high > low):
+                    spread = (high - low) / (2 * special.ndtri(1 - TAIL))
+                    bases[name] = Rescaled((low + high) / 2, spread)
+        return dict(bases)

@@ -1,0 +1,218 @@
+"""The `Model` of a `Source`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from integrand.adapters.hierarchy import FACTOR, Hierarchy, prior_of
+from integrand.adapters.source import Compiler, Site, Source, Tensors, total
+from integrand.errors import OptionError
+from integrand.model.context import Normalisation
+from integrand.model.density import Density
+from integrand.model.joint import JointModel
+from integrand.model.model import Model
+from integrand.model.space import MAP_STEP
+from integrand.model.supports import Box, Support
+from integrand.records import Array, Values
+
+
+class SourceDensity(Density):
+    """A sum of a source's terms, with the library's own gradient."""
+
+    def __init__(self, chart: Hierarchy, terms: Callable[[Tensors], Tensors], role: str) -> None:
+        self.chart, self.terms, self.role = chart, terms, role
+        self.source, self.compiler = chart.source, Compiler(chart.source)
+
+    @cached_property
+    def has_gradient(self) -> bool:  # type: ignore[override]
+        """False if the model uses code that its library cannot differentiate."""
+        variables = self.chart.variables.items()
+        values = {name: np.ones((1, *variable.shape)) for name, variable in variables}
+        base = {name: np.ones((1, *variable.free_shape)) for name, variable in variables}
+        try:
+            self.with_gradient(values, 1)
+            self.chart.pull_back(base, values, 1)
+        except NotImplementedError:
+            return False
+        return True
+
+    def __call__(self, values: Values, count: int) -> Array:
+        return self.compiler.run("value", lambda x: {FACTOR: self._sum(x)}, values, count)[FACTOR]
+
+    def with_gradient(self, values: Values, count: int) -> tuple[Array, Values]:
+        def both(point: Tensors) -> Tensors:
+            value, gradient = self.source.differentiate(self._sum, point, list(point))
+            return gradient | {FACTOR: value}
+
+        found = self.compiler.run("gradient", both, values, count)
+        return found[FACTOR], {name: found[name] for name in values}
+
+    def as_jax(self) -> Callable[[Mapping[str, Any]], Any]:
+        shapes = {name: variable.shape for name, variable in self.chart.variables.items()}
+        return self.source.to_jax(self._sum, shapes)
+
+    def _sum(self, values: Tensors) -> Any:
+        return total(self.source.xp, self.terms(self.chart.complete(values)).values())
+
+
+class SourceSupport(Support):
+    """A set such as the Cholesky factors or the vectors that sum to zero, by the library's map."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self.source, self.name, self.compiler = source, name, Compiler(source)
+        self.shape, self.free_shape = source.shapes[name], source.variables[name].free_shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.free_shape)
+
+    @cached_property
+    def free(self) -> Array:  # type: ignore[override]
+        """The first entries that can move independently of those before them."""
+        point = np.cos(np.arange(1.0, self.size + 1)) / 2
+        steps = MAP_STEP * np.eye(self.size)
+        change = self.constrain(point + steps)[0] - self.constrain(point - steps)[0]
+        chosen: list[int] = []
+        rest = change.reshape(self.size, -1) / (2 * MAP_STEP)
+        for entry in range(rest.shape[1]):
+            if len(chosen) < self.size and (length := np.linalg.norm(rest[:, entry])) > 1e-8:
+                rest = rest - np.outer(rest[:, entry], rest[:, entry] @ rest) / length**2
+                chosen.append(entry)
+        return np.array(chosen)
+
+    def constrain(self, u: Array) -> tuple[Array, Array]:
+        def constrain(inputs: Tensors) -> Tensors:
+            x, log_jacobian = self._site().constrain(inputs["u"])
+            return {"x": x, FACTOR: total(self.source.xp, [log_jacobian])}
+
+        inputs = {"u": u.reshape(len(u), *self.free_shape)}
+        found = self.compiler.run("constrain", constrain, inputs, len(u))
+        return found["x"], found[FACTOR][:, None]
+
+    def unconstrain(self, x: Array) -> Array:
+        def unconstrain(inputs: Tensors) -> Tensors:
+            return {"u": self._site().unconstrain(inputs["x"])}
+
+        found = self.compiler.run("unconstrain", unconstrain, {"x": x}, len(x))
+        return found["u"].reshape(len(x), self.size)
+
+    def _site(self) -> Site:
+        sites = {}
+
+        def choose(site: Site) -> Any:
+            sites[site.name] = site
+            free_shape = self.source.variables[site.name].free_shape
+            return site.constrain(self.source.xp.zeros(free_shape, dtype="float64"))[0]
+
+        self.source.walk(choose)
+        return sites[self.name]
+
+
+class ImportedModel(JointModel):
+    """A model of another library, with some of its variables perhaps held."""
+
+    chart: Hierarchy
+
+    def __init__(self, source: Source, held: Mapping[str, Array] | None = None) -> None:
+        self.source, self.compiler = source, Compiler(source)
+        chart = Hierarchy(source, held or {})
+        supports = {
+            name: SourceSupport(source, name) if v.bounds is None else Box(*v.bounds, v.shape)
+            for name, v in chart.variables.items()
+        }
+        likelihood = SourceDensity(chart, source.log_likelihoods, "The model's likelihood")
+        super().__init__(likelihood, supports, chart, _flawed(chart, "improper"))
+        self.fixed, self.context = chart.held, source.context
+        self.normalisation = _normalisation(chart)
+
+    def fix(self, /, **values: Any) -> Model:
+        return ImportedModel(self.source, self.fixed | self._holdable(values))
+
+    def declared(self, bare: Collection[str] = ()) -> Model:
+        parameters: dict[str, Any] = {name: p.support for name, p in self.parameters.items()}
+        apart = list(self.chart.dropped)
+        for name, variable in self.chart.variables.items():
+            recipe = variable.recipe
+            if name not in bare and variable.is_root and recipe and recipe.outer is None:
+                parameters[name] = prior_of(name, recipe, variable.shape)
+                apart.append(name)
+
+        def terms(values: Tensors) -> Tensors:
+            return {k: v for k, v in self.source.log_priors(values).items() if k not in apart}
+
+        prior: Any = SourceDensity(self.chart, terms, "The model's prior")
+        model = Model(self.likelihood, parameters, log_prior=prior)  # type: ignore[arg-type]
+        model.fixed, model.context = self.fixed, replace(self.context, derived={})
+        model.normalisation = self.normalisation
+        return model
+
+    def derived(self, values: Values, count: int, names: Collection[str]) -> Values:
+        def chosen(point: Tensors) -> Tensors:
+            every = self.source.deterministics(point)
+            return {name: every[name] for name in names}
+
+        return self._run(f"derived {list(names)}", chosen, values, count) if names else {}
+
+    def pointwise(self, values: Values, count: int) -> Values:
+        if self.source.summed_out:
+            return {}
+        terms = self._run("pointwise", self.source.log_likelihoods, values, count)
+        return {name: terms[name] for name in self.context.observed}
+
+    def simulate(self, values: Values, count: int, rng: np.random.Generator) -> Values:
+        if self.source.summed_out:
+            raise OptionError(
+                f"The model's own simulator needs {list(self.source.summed_out)}, which are summed "
+                "out. Pass a function that simulates data from the other parameters."
+            )
+        if not self.context.observed:
+            raise OptionError("The model has no observed variable to simulate. Pass a function.")
+        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.fixed.items()}
+        given = {name: values[name] for name in self.parameters} | held
+        try:
+            return self.source.draw(list(self.context.observed), given, count, rng)
+        except NotImplementedError as failure:
+            message = f"The model's library cannot draw {list(self.context.observed)}."
+            raise OptionError(f"{message} Pass a function that simulates them.") from failure
+
+    def parameters_among(self, draws: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.source.parameters_among(draws)
+
+    def _run(
+        self, key: str, function: Callable[[Tensors], Tensors], values: Values, count: int
+    ) -> Values:
+        own = {name: values[name] for name in self.parameters}
+        return self.compiler.run(key, lambda x: function(self.chart.complete(x)), own, count)
+
+
+def _flawed(chart: Hierarchy, flaw: str) -> list[str]:
+    variables = chart.source.variables.items()
+    return [name for name, v in variables if v.flaw == flaw and name not in chart.dropped]
+
+
+def _normalisation(chart: Hierarchy) -> Normalisation:
+    source, reasons = chart.source, []
+    if improper := _flawed(chart, "improper"):
+        reasons.append(
+            f"The prior of {improper} is improper, so the model has no evidence. Give it a proper "
+            "prior."
+        )
+    if unknown := [name for name, role in source.roles.items() if role is None]:
+        option = source.roles_option
+        reasons.append(
+            f"{unknown} may be data or a constraint on the prior, and the evidence differs. Say "
+            f'which, with {option}="likelihood", {option}="prior" or a mapping from names to these.'
+        )
+    constrained = [
+        *_flawed(chart, "constrained"),
+        *(name for name, role in source.roles.items() if role == "prior"),
+        *(name for name in chart.held if name not in chart.dropped),
+    ]
+    refusal = " ".join(filter(None, [*reasons, source.refusal]))
+    return Normalisation(refusal, tuple(_flawed(chart, "doubtful")), tuple(constrained))

@@ -1,0 +1,264 @@
+"""What a PyMC random variable says of itself: its family, its map and its constant."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from integrand.adapters.extras import require
+from integrand.adapters.pytensor_rules import is_a
+from integrand.adapters.source import Flaw, Recipe, Site
+from integrand.records import Array
+
+Constant = Callable[[Any], Array | None]  # the numbers of a tensor, if it depends on no variable
+
+LOCATION_SCALE = {
+    "Normal": "norm",
+    "Cauchy": "cauchy",
+    "Laplace": "laplace",
+    "Logistic": "logistic",
+    "Gumbel": "gumbel_r",
+    "HalfNormal": "halfnorm",
+}
+IMPROPER = ("Flat", "HalfFlat", "ICAR")
+# They have atoms.
+DOUBTFUL = ("Censored", "_Hurdle")
+# They map each entry by itself.
+ENTRYWISE = ("LogTransform", "LogOddsTransform", "IntervalTransform", "LogExpM1")
+
+
+class _PartialCorrelations:
+    """The map of `supports.Correlation`, onto the entries above the diagonal.
+
+    PyMC 5 maps each of them by itself, which leaves most points with no positive definite matrix.
+    """
+
+    def __init__(self, n: Any) -> None:
+        self.n = int(require("pytensor.tensor").get_underlying_scalar_constant_value(n))
+        self.columns, self.rows = np.triu_indices(self.n, 1)
+
+    def backward(self, u: Any, *_: Any) -> Any:
+        pt = require("pytensor.tensor")
+        rests = self._lower(self._log_rest(u))
+        lower = (self._lower(pt.tanh(u)) + np.eye(self.n)) * pt.exp((rests.cumsum(1) - rests) / 2)
+        return (lower @ lower.T)[self.rows, self.columns]
+
+    def forward(self, x: Any, *_: Any) -> Any:
+        pt = require("pytensor.tensor")
+        lower = pt.linalg.cholesky(self._lower(x) + self._lower(x).T + np.eye(self.n))
+        remaining = pt.sqrt((lower[:, ::-1] ** 2).cumsum(1)[:, ::-1])
+        return pt.arctanh((lower / remaining)[self.rows, self.columns])
+
+    def log_jac_det(self, u: Any, *_: Any) -> Any:
+        return (self.n - self.columns) / 2 * self._log_rest(u)
+
+    def _log_rest(self, u: Any) -> Any:
+        return 2 * (np.log(2) - u - require("pytensor.tensor").softplus(-2 * u))
+
+    def _lower(self, entries: Any) -> Any:
+        zeros = require("pytensor.tensor").zeros((self.n, self.n))
+        return zeros[self.rows, self.columns].set(entries)
+
+
+def is_family(rv: Any, *names: str) -> bool:
+    """Whether a variable has one of these distributions of PyMC's."""
+    modules = [require(f"pymc.distributions{m}") for m in ("", ".multivariate", ".mixture")]
+    kinds = [getattr(module, name, None) for name in names for module in modules]
+    return any(isinstance(kind, type) and isinstance(rv.owner.op, kind) for kind in kinds)
+
+
+def is_random(variable: Any) -> bool:
+    op = getattr(variable.owner, "op", None)
+    return is_a(op, "RandomVariable", "SymbolicRandomVariable") and hasattr(variable.type, "dtype")
+
+
+def steps_of(rv: Any, declared: Any) -> tuple[list[Any], list[Any]]:
+    """The transforms of a variable, nearest to its value first, and those that the user added."""
+    transforms = require("pymc.distributions.transforms")
+    default = transforms._default_transform(rv.owner.op, rv)
+    steps = _flattened(default if declared is None else declared)
+    usual = _flattened(default)
+    is_usual = len(steps) >= len(usual) and all(map(_is_same, steps, usual))
+    added = steps[len(usual) :] if is_usual else steps
+    if is_a(default, "MultivariateIntervalTransform") and not added:
+        return [_PartialCorrelations(rv.owner.op.dist_params(rv.owner)[0])], added
+    # Over the whole line, the integral of a periodic density is infinite.
+    period = transforms.Interval(-math.pi, math.pi)
+    return [period if is_a(step, "CircularTransform") else step for step in steps], added
+
+
+def site_of(name: str, rv: Any, declared: Any) -> Site:
+    steps, added = steps_of(rv, declared)
+    inputs, pt = rv.owner.inputs, require("pytensor.tensor")
+
+    def constrain(u: Any) -> tuple[Any, Any]:
+        log_jacobian = pt.zeros((), dtype="float64")
+        for step in reversed(steps):
+            log_jacobian += pt.sum(step.log_jac_det(u, *inputs))
+            u = step.backward(u, *inputs)
+        return u, log_jacobian
+
+    def unconstrain(x: Any) -> Any:
+        for step in steps:
+            x = step.forward(x, *inputs)
+        return x
+
+    return Site(name, None if added else _recipe(rv, constrain, unconstrain), constrain, unconstrain)
+
+
+def bounds_of(rv: Any, declared: Any, constant: Constant) -> tuple[Any, Any] | None:
+    """The fixed bounds of each entry, or None if the entries restrict each other."""
+    steps = steps_of(rv, declared)[0]
+    if not steps:
+        return -np.inf, np.inf
+    if len(steps) > 1 or not is_a(steps[0], *ENTRYWISE):
+        return None
+    if not is_a(steps[0], "IntervalTransform"):
+        return 0.0, 1.0 if is_a(steps[0], "LogOddsTransform") else np.inf
+    low, high = (None if end is None else constant(end) for end in steps[0].args_fn(*rv.owner.inputs))
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def flaw_of(rv: Any, declared: Any) -> Flaw:
+    flaw, added = _own_flaw(rv), steps_of(rv, declared)[1]
+    if flaw is None and added and not _is_sorted_sample(rv, added):
+        return "constrained"
+    return "constrained" if flaw == "doubtful" and added else flaw
+
+
+def lost_constant(rv: Any, declared: Any, shape: tuple[int, ...], constant: Constant) -> float:
+    """What must be added to each of PyMC's log densities of a variable, to normalise it."""
+    lost = 0.0
+    if declared is not None and _is_sorted_sample(rv, steps_of(rv, declared)[1]):
+        lost += math.lgamma(shape[-1] + 1) / shape[-1]
+    if is_family(rv, "_LKJCholeskyCov", "_LKJCorr", "LKJCorr"):
+        n, eta = (constant(x) for x in rv.owner.op.dist_params(rv.owner)[:2])
+        if n is not None and eta is not None:  # PyMC 5, whose constant is wrong, needs them fixed.
+            multivariate = require("pymc.distributions.multivariate")
+            theirs = constant(multivariate._lkj_normalizing_constant(float(eta), int(n)))
+            lost += -_log_lkj_volume(int(n), float(eta)) - float(theirs)  # type: ignore[arg-type]
+    if is_family(rv, "CAR"):
+        lost += _lost_by_car(rv.owner.op.dist_params(rv.owner)[1], constant)
+    return lost
+
+
+def sorted_like(draws: Array, declared: Any) -> Array:
+    """PyMC's draws ignore an ordering, and nearly all would fall outside it."""
+    for step in _flattened(declared):
+        if is_a(step, "Ordered"):
+            return np.sort(draws)[..., :: 1 if step.ascending else -1]
+    return draws
+
+
+def _lost_by_car(adjacency: Any, constant: Constant) -> float:
+    """Measured where the entries are independent, with their counts of neighbours as precisions."""
+    pm, (size, _) = require("pymc"), constant(adjacency.shape)  # type: ignore[misc]
+    zeros = np.zeros(int(size))
+    neighbours = constant(adjacency @ (zeros[:, None] + 1))
+    theirs = constant(pm.logp(pm.CAR.dist(zeros, adjacency, 0.0, 1.0), zeros))
+    return float(np.log(neighbours / (2 * np.pi)).sum() / 2 - theirs)  # type: ignore[operator]
+
+
+def _log_lkj_volume(n: int, eta: float) -> float:
+    """The log integral of det(R)^(eta - 1) (Lewandowski, Kurowicka and Joe 2009, equation 16)."""
+    k = np.arange(1, n)
+    shape = eta + (k - 1) / 2
+    return float(k @ ((2 * eta - 2 + k) * np.log(2) + special.betaln(shape, shape)))
+
+
+def _flattened(transform: Any) -> list[Any]:
+    if transform is None:
+        return []
+    if is_a(transform, "ChainedTransform"):
+        return [step for part in transform.transform_list for step in _flattened(part)]
+    return [transform]
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Intervals are the same if the same code finds their ends."""
+    codes = [getattr(getattr(step, "args_fn", None), "__code__", None) for step in (one, other)]
+    axes = [getattr(step, "zerosum_axes", None) for step in (one, other)]
+    return type(one) is type(other) and codes[0] == codes[1] and axes[0] == axes[1]
+
+
+def _is_sorted_sample(rv: Any, added: list[Any]) -> bool:
+    """Whether a variable is the order statistics of identical, independent entries."""
+    if len(added) != 1 or not is_a(added[0], "Ordered") or added[0].positive:
+        return False
+    op = rv.owner.op
+    if op.ndim_supp != 0 or any(map(is_random, rv.owner.inputs)):
+        return False
+    return all(x.ndim == 0 or x.type.broadcastable[-1] for x in _parameters(rv))
+
+
+def _parameters(rv: Any) -> list[Any]:
+    op = rv.owner.op
+    if is_a(op, "RandomVariable") or op.extended_signature:
+        return list(op.dist_params(rv.owner))
+    return [x for x in rv.owner.inputs if hasattr(x.type, "broadcastable")]
+
+
+def _own_flaw(rv: Any) -> Flaw:
+    if is_family(rv, *IMPROPER):
+        return "improper"
+    op = rv.owner.op
+    flaws = {_own_flaw(part) for part in rv.owner.inputs if is_random(part)}
+    if (base := getattr(op, "base_rv_op", None)) is not None:
+        op = base
+    is_shipped = type(op).__module__.startswith(("pymc.distributions.", "pytensor.tensor.random."))
+    if not is_shipped or is_a(op, "CustomDistRV", "CustomSymbolicDistRV") or is_family(rv, *DOUBTFUL):
+        flaws.add("doubtful")
+    if is_family(rv, "_LKJCholeskyCov"):  # A scale's prior may have mass below zero.
+        steps = steps_of(rv.owner.inputs[-1], None)[0]
+        flaws.add(None if steps and is_a(steps[0], *ENTRYWISE[:2]) else "constrained")
+    return next((flaw for flaw in ("improper", "constrained", "doubtful") if flaw in flaws), None)  # type: ignore[return-value]
+
+
+def _recipe(rv: Any, constrain: Any, unconstrain: Any) -> Recipe | None:
+    pt, arguments = require("pytensor.tensor"), _parameters(rv)
+    for name, family in LOCATION_SCALE.items():
+        if is_family(rv, name):
+            return Recipe(family, *arguments)
+    if is_family(rv, "StudentT"):
+        return Recipe("t", *arguments[1:], shapes=(arguments[0],))  # type: ignore[misc]
+    if is_family(rv, "LogNormal"):
+        return Recipe("norm", *arguments, outer=(pt.exp, pt.log))  # type: ignore[misc]
+    for name, family in [("HalfCauchy", "halfcauchy"), ("Exponential", "expon")]:
+        if is_family(rv, name):
+            return Recipe(family, scale=arguments[-1])
+    for name, family in [("Gamma", "gamma"), ("InverseGamma", "invgamma")]:
+        if is_family(rv, name):
+            return Recipe(family, scale=arguments[1], shapes=(arguments[0],))
+    if is_family(rv, "Beta"):
+        return Recipe("beta", shapes=tuple(arguments))
+    if is_family(rv, "Uniform"):
+        low, high = (x.astype("float64") for x in arguments)
+        return Recipe("uniform", low, high - low)
+    if is_family(rv, "ZeroSumNormal"):
+        return Recipe("norm", scale=arguments[0], outer=(lambda w: constrain(w)[0], unconstrain))
+    if is_family(rv, "MvNormal"):
+        mean, lower = arguments[0], pt.linalg.cholesky(arguments[1])
+        solve = partial(pt.linalg.solve_triangular, lower, lower=True, b_ndim=1)
+        colour = lambda w: mean + (lower * w[..., None, :]).sum(-1)  # noqa: E731
+        return Recipe("norm", outer=(colour, lambda x: solve(x - mean)))
+    if is_family(rv, "RandomWalk"):
+        return _walk_recipe(rv)
+    return None
+
+
+def _walk_recipe(rv: Any) -> Recipe | None:
+    """A walk of normal steps, from its first value and its steps."""
+    pt, parts = require("pytensor.tensor"), rv.owner.inputs[:2]
+    if rv.ndim != 1 or not all(is_random(part) and is_family(part, "Normal") for part in parts):
+        return None
+    steps = rv.owner.inputs[2].astype("int64").reshape(())
+    loc, scale = (
+        pt.concatenate([pt.ones(1) * first.ravel(), pt.ones(steps) * later.ravel()])
+        for first, later in zip(*map(_parameters, parts), strict=True)
+    )
+    return Recipe("norm", loc, scale, outer=(pt.cumsum, lambda x: pt.concatenate([x[:1], pt.diff(x)])))

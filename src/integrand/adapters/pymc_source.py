@@ -1,0 +1,333 @@
+"""A PyMC model as graphs of its variables' values, with its data frozen into them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from integrand.adapters import pymc_sites as sites
+from integrand.adapters.extras import MissingExtraError, require
+from integrand.adapters.pytensor_batches import Batched
+from integrand.adapters.pytensor_rules import Operand, is_a
+from integrand.adapters.source import (
+    Compiled,
+    Roles,
+    Shapes,
+    Site,
+    Source,
+    Tensors,
+    Variable,
+    assign_roles,
+    constant_part,
+)
+from integrand.errors import ModelError
+from integrand.model.context import Context
+from integrand.records import Array, Values
+
+# Graphs are first run at this value of each entry, only to learn their shapes.
+EXAMPLE = 0.5
+
+
+class PyMCSource(Source):
+    roles_option = "potentials"
+
+    def __init__(self, model: Any, potentials: Roles) -> None:
+        _require_supported(model)
+        self.summed_out = tuple(rv.name for rv in model.free_RVs if _is_discrete(rv))
+        if self.summed_out:
+            model = _with_discrete_summed_out(model, self.summed_out)
+        self._transforms = {rv.name: model.rvs_to_transforms[rv] for rv in model.free_RVs}
+        rvs, data, loose, derived = _frozen(
+            {rv.name: rv for rv in model.basic_RVs},
+            {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs},
+            {term.name: term for term in model.potentials},
+            {quantity.name: quantity for quantity in model.deterministics},
+        )
+        self._rvs, self._values = rvs, dict[str, Any]()
+        for name, shape in zip(self._transforms, _shapes([rvs[k] for k in self._transforms]), strict=True):
+            self._values[name] = self.xp.tensor(name, dtype="float64", shape=shape)
+        at_values = {rvs[name]: value for name, value in (self._values | data).items()}
+        # Each variable's own distribution, with values in place of the others.
+        self._conditionals = {
+            name: _at([rv], {k: v for k, v in at_values.items() if k is not rv})[0]
+            for name, rv in rvs.items()
+        }
+        self._order = _parents_first(self._conditionals, self._values)
+        self._derived = dict(zip(derived, _at(list(derived.values()), at_values), strict=True))
+        self._terms = self._log_densities(at_values)
+        self._terms |= zip(loose, _at(list(loose.values()), at_values), strict=True)
+        self.roles = assign_roles(list(loose), potentials, self.roles_option)
+        self.variables = {name: self._variable(name) for name in self._order}
+        if improper := [name for name in data if sites.flaw_of(rvs[name], None) == "improper"]:
+            self.refusal = f"The density of {improper} is improper, so the model has no evidence."
+        self.context = Context(
+            {name: np.asarray(self._constant(value), float) for name, value in data.items()},
+            all(role == "prior" for role in self.roles.values()),
+            dict(zip(derived, (r.shape for r in self._examples(self._derived.values())), strict=True)),
+            dims=_dims(model),
+            coords={dim: np.array(v) for dim, v in model.coords.items() if v is not None},
+        )
+
+    @property
+    def xp(self) -> Any:
+        return require("pytensor.tensor")
+
+    def walk(self, choose: Callable[[Site], Any]) -> None:
+        values: Tensors = {}
+        for name in self._order:
+            (rv,) = self._given({name: self._conditionals[name]}, values).values()
+            values[name] = choose(sites.site_of(name, rv, self._transforms[name]))
+
+    def log_priors(self, values: Tensors) -> Tensors:
+        return self._given({k: v for k, v in self._terms.items() if self._is_prior(k)}, values)
+
+    def log_likelihoods(self, values: Tensors) -> Tensors:
+        return self._given({k: v for k, v in self._terms.items() if not self._is_prior(k)}, values)
+
+    def deterministics(self, values: Tensors) -> Tensors:
+        return self._given(self._derived, values)
+
+    def differentiate(
+        self, function: Callable[[Tensors], Any], at: Tensors, names: Collection[str]
+    ) -> tuple[Any, Tensors]:
+        if not names:
+            return function(at), {}
+        (value,), gradient = _simplified([function(at)]), require("pytensor.gradient")
+        inputs = [at[name] for name in names]
+        try:
+            slopes = gradient.grad(value, inputs, disconnected_inputs="ignore")
+        except (gradient.NullTypeGradError, NotImplementedError) as failure:
+            raise NotImplementedError from failure
+        return value, dict(zip(names, slopes, strict=True))
+
+    def compile(self, function: Callable[[Tensors], Tensors], shapes: Shapes) -> Compiled:
+        inputs = self._inputs(shapes)
+        outputs = function(dict(inputs))
+        batched = _batched(inputs.values(), _simplified(list(outputs.values())))
+
+        def compiled(values: Values, count: int) -> Values:
+            return dict(zip(outputs, batched([values[k] for k in shapes], count), strict=True))
+
+        return compiled
+
+    def to_jax(self, function: Callable[[Tensors], Any], shapes: Shapes) -> Callable[..., Any]:
+        jax, inputs = require("jax"), self._inputs(shapes)
+        # PyTensor switches JAX to float64 for good, the first time that it converts a graph.
+        was_x64 = jax.config.jax_enable_x64
+        try:
+            with jax.enable_x64(True):
+                # The checks are switches by now, so the conversion cannot drop them.
+                graph = _graph(list(inputs.values()), _simplified([function(dict(inputs))]))
+                convert = require("pytensor.link.jax.dispatch").jax_funcify
+                require("pytensor.compile.mode").JAX.optimizer.rewrite(graph)
+                converted = convert(graph)
+        finally:
+            jax.config.update("jax_enable_x64", was_x64)
+        return lambda point: converted(*[jax.numpy.asarray(point[name]) for name in shapes])[0]
+
+    def draw(
+        self, names: Collection[str], given: Values, count: int, rng: np.random.Generator
+    ) -> Values:
+        pytensor, pytensorf = require("pytensor"), require("pymc.pytensorf")
+        inputs = self._inputs({name: value.shape[1:] for name, value in given.items()})
+        held = {self._rvs[name]: value for name, value in self._own(inputs).items()}
+        with pytensor.config.change_flags(cxx=""), np.errstate(all="ignore"):
+            function = pytensorf.compile(
+                list(inputs.values()),
+                _frozen_generators(_at([self._rvs[name] for name in names], held)),
+                random_seed=int(rng.integers(2**62)),
+                mode=pytensor.compile.mode.Mode(linker="py", optimizer="fast_compile"),
+                on_unused_input="ignore",
+            )
+            rows = [function(*[given[name][row] for name in inputs]) for row in range(count)]
+        columns = zip(names, zip(*rows, strict=True), strict=True)
+        return {k: sites.sorted_like(np.array(v), self._transforms.get(k)) for k, v in columns}
+
+    def _own(self, values: Tensors) -> Tensors:
+        """The values that the graphs take, from those that the user sees."""
+        return values
+
+    def _is_prior(self, name: str) -> bool:
+        return name in self._values or self.roles.get(name) == "prior"
+
+    def _inputs(self, shapes: Shapes) -> Tensors:
+        return {name: self.xp.tensor(dtype="float64", shape=s) for name, s in shapes.items()}
+
+    def _given(self, graphs: Tensors, values: Tensors) -> Tensors:
+        own = self._own(values).items()
+        swaps = {self._values[k]: self.xp.specify_shape(v, self._values[k].type.shape) for k, v in own}
+        return dict(zip(graphs, _replaced(list(graphs.values()), swaps), strict=True))
+
+    def _examples(self, tensors: Collection[Any]) -> list[Operand]:
+        return _batched(self._values.values(), list(tensors)).results
+
+    def _constant(self, tensor: Any, simplify: bool = False) -> Array | None:
+        if not hasattr(tensor, "owner"):
+            return np.asarray(tensor, float)
+        (found,) = self._examples(_simplified([tensor]) if simplify else [tensor])
+        return None if found.varies else np.asarray(found.value, float)
+
+    def _log_densities(self, at_values: Tensors) -> Tensors:
+        logprob = require("pymc.logprob.basic")
+        terms = logprob.conditional_logp(at_values, warn_rvs=False) if at_values else {}
+        densities = {}
+        for name, rv in self._rvs.items():
+            shape = self._values[name].type.shape if name in self._values else ()
+            own = self._conditionals[name], self._transforms.get(name)
+            lost = sites.lost_constant(*own, shape, partial(self._constant, simplify=True))
+            densities[name] = terms[at_values[rv]] + np.float64(lost) if lost else terms[at_values[rv]]
+        return densities
+
+    def _variable(self, name: str) -> Variable:
+        rv, value, declared = self._conditionals[name], self._values[name], self._transforms[name]
+        site, shape = sites.site_of(name, rv, declared), value.type.shape
+        (free,) = self._examples([site.unconstrain(value)])
+        return Variable(
+            shape,
+            free.shape,
+            sites.bounds_of(rv, declared, self._constant),
+            constant_part(site.recipe, self._constant),
+            not _parents(rv, self._values),
+            sites.flaw_of(rv, declared),
+        )
+
+
+def _is_discrete(rv: Any) -> bool:
+    return np.dtype(rv.type.dtype).kind != "f"
+
+
+def _require_supported(model: Any) -> None:
+    if require("pytensor").config.floatX != "float64":
+        raise ModelError("PyTensor's floatX is not float64, and rounding would ruin the evidence.")
+    for rv in model.basic_RVs:
+        if is_a(rv.owner.op, "MinibatchRandomVariable", "SimulatorRV"):
+            raise ModelError(
+                f"The density of {rv.name!r} is random, as with a minibatch or a simulator. Give "
+                "it all of its data and a log density."
+            )
+        if is_a(rv, "XTensorVariable"):
+            raise ModelError(f"{rv.name!r} is from pymc.dims. Use PyMC's usual distributions.")
+        if rv in model.free_RVs and sites.is_family(rv, "DiracDelta"):
+            raise ModelError(f"{rv.name!r} is a DiracDelta, with no density. Use pm.Deterministic.")
+
+
+def _with_discrete_summed_out(model: Any, names: Sequence[str]) -> Any:
+    """A model without them, and without the deterministic quantities that need them."""
+    cause = f"{list(names)} are discrete, and must be summed out."
+    remedy = "Write the sum as a pm.Mixture, or fit one model for each value and compare them."
+    try:
+        marginalize = require("pymc_extras").marginalize
+    except MissingExtraError as missing:
+        raise MissingExtraError(f"{cause} {missing}") from None
+    discrete = {name: model[name] for name in names}
+    continuous = [rv for rv in model.free_RVs if rv.name not in names]
+    if below := [rv.name for rv in continuous if _parents(rv, discrete)]:
+        raise ModelError(f"{cause} The priors of {below} depend on them. {remedy}")
+    lost = [quantity.name for quantity in model.deterministics if _parents(quantity, discrete)]
+    lean = copy.copy(model)
+    lean.deterministics = [q for q in model.deterministics if q.name not in lost]
+    lean.named_vars = {name: v for name, v in model.named_vars.items() if name not in lost}
+    lean.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    try:
+        return marginalize(lean, [*discrete.values()])
+    except (NotImplementedError, ValueError) as failure:
+        raise ModelError(f"{cause} PyMC cannot do that: {failure}. {remedy}") from None
+
+
+def _dims(model: Any) -> dict[str, tuple[str, ...]]:
+    return {
+        name: tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(dims))
+        for name, dims in model.named_vars_to_dims.items()
+    }
+
+
+def _ancestors(outputs: Sequence[Any]) -> list[Any]:
+    return list(require("pytensor.graph.traversal").ancestors(outputs))
+
+
+def _parents(output: Any, among: Tensors) -> list[str]:
+    ancestors = set(_ancestors([output]))
+    return [name for name, variable in among.items() if variable in ancestors]
+
+
+def _parents_first(conditionals: Tensors, values: Tensors) -> list[str]:
+    order: list[str] = []
+
+    def visit(name: str) -> None:
+        if name not in order:
+            for parent in _parents(conditionals[name], values):
+                visit(parent)
+            order.append(name)
+
+    for name in values:
+        visit(name)
+    return order
+
+
+def _replaced(outputs: list[Any], swaps: Mapping[Any, Any]) -> list[Any]:
+    if not (outputs and swaps):
+        return outputs
+    return require("pytensor.graph.replace").graph_replace(outputs, swaps, strict=False)
+
+
+def _at(outputs: list[Any], at_values: Mapping[Any, Any]) -> list[Any]:
+    """Graphs with values in place of random variables."""
+    swaps = {rv: rv.type.filter_variable(v.astype(rv.type.dtype)) for rv, v in at_values.items()}
+    return require("pytensor.graph.replace").clone_replace(outputs, swaps)
+
+
+def _frozen(*groups: Tensors) -> list[Tensors]:
+    """Copies of graphs, with today's values as constants in place of `pm.Data`."""
+    outputs = [tensor for group in groups for tensor in group.values()]
+    swaps = {
+        x: x.type.constant_type(x.type, x.get_value(), x.name)
+        for x in _ancestors(outputs)
+        if is_a(x, "SharedVariable") and not is_a(x.type, "RandomType")
+    }
+    copies = iter(require("pytensor.graph.replace").clone_replace(outputs, swaps))
+    return [{name: next(copies) for name in group} for group in groups]
+
+
+def _frozen_generators(outputs: list[Any]) -> list[Any]:
+    """Graphs with generators of their own, so that seeding them leaves the user's model alone."""
+    shared = require("pytensor").shared
+    old = [x for x in _ancestors(outputs) if is_a(x, "SharedVariable")]
+    return _replaced(outputs, {x: shared(np.random.default_rng(0)) for x in old})
+
+
+def _graph(inputs: list[Any] | None, outputs: list[Any]) -> Any:
+    graph = require("pytensor.graph.fg").FunctionGraph
+    return graph(inputs, outputs, clone=True, copy_inputs=False, copy_orphans=False)
+
+
+def _shapes(rvs: list[Any]) -> list[tuple[int, ...]]:
+    shapes = require("pymc.pytensorf").constant_fold([rv.shape for rv in rvs], raise_not_constant=False)
+    if varying := [rv.name for rv, s in zip(rvs, shapes, strict=True) if hasattr(s, "owner")]:
+        raise ModelError(f"The shape of {varying} depends on a random variable. It must be fixed.")
+    return [tuple(map(int, shape)) for shape in shapes]
+
+
+def _simplified(outputs: list[Any]) -> list[Any]:
+    """Stable forms of the graphs, in which invalid arguments give a density of zero."""
+    pt, rewriting = require("pytensor.tensor"), require("pytensor.graph.rewriting.utils")
+    graph = _graph(None, [pt.as_tensor(output) for output in outputs])
+    with require("pytensor").config.change_flags(cxx=""), np.errstate(all="ignore"):
+        checks = "local_check_parameter_to_ninf_switch"
+        rewriting.rewrite_graph(graph, include=("canonicalize", "stabilize", "ShapeOpt", checks))
+    return list(graph.outputs)
+
+
+def _batched(inputs: Collection[Any], outputs: list[Any]) -> Batched:
+    if any(is_a(x, "SharedVariable") for x in _ancestors(outputs)):
+        outputs = _simplified(outputs)  # A random variable may be there for its shape alone.
+        if any(is_a(x, "SharedVariable") for x in _ancestors(outputs)):
+            raise ModelError(
+                "The model uses random numbers apart from its variables, as from a minibatch or "
+                "an unnamed .dist(). Make each of those a variable of the model."
+            )
+    examples = [Operand(np.full(x.type.shape, EXAMPLE), True) for x in inputs]
+    return Batched(list(inputs), outputs, examples)

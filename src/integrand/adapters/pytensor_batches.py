@@ -1,0 +1,157 @@
+"""Run a PyTensor graph of one point on a batch, as a list of NumPy calls.
+
+PyTensor's own backends take seconds to compile, and then evaluate one point a call. This takes
+milliseconds, and needs neither a C compiler nor JAX. The batch is the last axis of each array.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from integrand.adapters import pytensor_rules as rules
+from integrand.adapters.extras import require
+from integrand.records import Array
+
+# A batch is cut into parts whose largest array has about this many entries, and so stays in cache.
+ENTRIES_AT_ONCE = 2**16
+FEWEST_AT_ONCE = 32
+
+
+class _Step(NamedTuple):
+    function: Callable[..., Any]
+    inputs: list[int]
+    outputs: list[int]
+
+
+class Batched:
+    """The outputs of a graph as a function of its inputs, which have the shapes of `examples`.
+
+    Whatever does not depend on their values, as no shape does, is computed once.
+    """
+
+    def __init__(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], examples: Sequence[rules.Operand]
+    ) -> None:
+        self._slots, self._steps = list(examples), list[_Step]()
+        self._inputs = [k for k, example in enumerate(examples) if example.varies]
+        with np.errstate(all="ignore"), require("pytensor").config.change_flags(cxx=""):
+            self._outputs = self._add(dict(zip(inputs, range(len(inputs)), strict=True)), outputs)
+        self._constants = [None if slot.varies else slot.lifted for slot in self._slots]
+        largest = max([1, *(np.size(slot.value) for slot in self._slots if slot.varies)])
+        self._at_once = max(ENTRIES_AT_ONCE // largest, FEWEST_AT_ONCE)
+        last_use = {slot: k for k, step in enumerate(self._steps) for slot in step.inputs}
+        self._spent: list[list[int]] = [[] for _ in self._steps]
+        for slot, k in last_use.items():
+            if slot not in self._outputs:
+                self._spent[k].append(slot)
+
+    @property
+    def results(self) -> list[rules.Operand]:
+        """The outputs at the example."""
+        return [self._slots[slot] for slot in self._outputs]
+
+    def __call__(self, arrays: Sequence[Array], count: int) -> list[Array]:
+        """The outputs, from the inputs that vary. Here the batch is the first axis."""
+        results = [np.empty((count, *r.shape), np.asarray(r.value).dtype) for r in self.results]
+        with np.errstate(all="ignore"):
+            for start in range(0, count, self._at_once):
+                rows = slice(start, start + self._at_once)
+                part = [np.ascontiguousarray(np.moveaxis(a[rows], 0, -1), float) for a in arrays]
+                for result, found in zip(results, self.run(part), strict=True):
+                    result[rows] = np.moveaxis(found, -1, 0)
+        return results
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """The same with the batch last. An output that is constant has a last axis of one."""
+        slots = self._constants.copy()
+        for slot, array in zip(self._inputs, arrays, strict=True):
+            slots[slot] = array
+        for (function, inputs, outputs), spent in zip(self._steps, self._spent, strict=True):
+            found = function(*[slots[slot] for slot in inputs])
+            if len(outputs) == 1:
+                slots[outputs[0]] = found
+            else:
+                slots[outputs[0] : outputs[-1] + 1] = found
+            for slot in spent:
+                slots[slot] = None
+        return [slots[slot] for slot in self._outputs]
+
+    def _add(self, slot_of: dict[Any, int], outputs: Sequence[Any]) -> list[int]:
+        """Append the steps of a graph whose inputs have slots, and return its outputs' slots."""
+
+        def find(variable: Any) -> int:
+            if variable not in slot_of:
+                (slot_of[variable],) = self._keep([variable.data], varies=False)
+            return slot_of[variable]
+
+        traversal = require("pytensor.graph.traversal")
+        for node in traversal.toposort(outputs, blockers=list(slot_of)):
+            inputs = [find(variable) for variable in node.inputs]
+            if rules.is_a(node.op, "OpFromGraph"):
+                inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
+                found = self._add(inner, node.op.inner_outputs)
+            else:
+                found = self._add_node(node, inputs)
+            slot_of.update(zip(node.outputs, found, strict=True))
+        return [find(output) for output in outputs]
+
+    def _add_node(self, node: Any, inputs: list[int]) -> list[int]:
+        operands = [self._slots[slot] for slot in inputs]
+        if not rules.output_varies(node, operands):
+            return self._keep(rules.at_one_point(node)(*[o.value for o in operands]), varies=False)
+        function = _scan(node, operands) or rules.batched(node, operands)
+        found = function(*[operand.lifted for operand in operands])
+        found = [found] if len(node.outputs) == 1 else found
+        outputs = self._keep([value[..., 0] for value in found], varies=True)
+        self._steps.append(_Step(function, inputs, outputs))
+        return outputs
+
+    def _keep(self, values: Sequence[Any], varies: bool) -> list[int]:
+        self._slots += [rules.Operand(value, varies) for value in values]
+        return list(range(len(self._slots) - len(values), len(self._slots)))
+
+
+def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None:
+    """A loop over steps, each of which takes the whole batch."""
+    if not rules.is_a(node.op, "Scan") or node.op.info.as_while or operands[0].varies:
+        return None
+    info, steps = node.op.info, int(operands[0].value)
+    reads = [*info.mit_mot_in_slices, *info.mit_sot_in_slices, *info.sit_sot_in_slices]
+    writes = [*info.mit_mot_out_slices, *[(0,)] * (len(reads) - info.n_mit_mot)]
+    if len(node.outputs) != len(reads) + info.n_nit_sot:
+        return None
+    # The node's inputs: the steps, sequences, states, lengths of the other outputs, and the rest.
+    a, b, c = 1 + info.n_seqs, 1 + info.n_seqs + len(reads), len(operands) - info.n_non_seqs
+    moving = [*operands[1:a], *(o for o, taps in zip(operands[a:b], reads, strict=True) for _ in taps)]
+    if steps == 0 or any(operand.varies for operand in operands[b:c]):
+        return None
+    examples = [rules.Operand(operand.value[0], True) for operand in moving] + operands[c:]
+    body = Batched(node.op.inner_inputs, node.op.inner_outputs, examples)
+    kept = body.results[len(body.results) - info.n_nit_sot :]
+    lengths = [int(operand.value) for operand in operands[b:c]]
+    starts = [-min(taps) for taps in reads] + [0] * len(kept)
+    writes += [(0,)] * len(kept)
+    sizes = [operand.shape[0] for operand in operands[a:b]] + lengths
+    if any(size < steps + start for size, start in zip(sizes, starts, strict=True)):
+        return None  # A buffer that wraps around.
+
+    def loop(*arrays: Array) -> Any:
+        count = max(x.shape[-1] for x, o in zip(arrays, operands, strict=True) if o.varies)
+        sequences = [rules.widened(x, count) for x in arrays[1:a]]
+        stores = [rules.widened(x, count).copy() for x in arrays[a:b]] + [
+            np.zeros((length, *r.shape, count), np.asarray(r.value).dtype)
+            for length, r in zip(lengths, kept, strict=True)
+        ]
+        rest = [x for x, o in zip(arrays[c:], operands[c:], strict=True) if o.varies]
+        for step in range(steps):
+            states = [stores[k][step + starts[k] + t].copy() for k, ts in enumerate(reads) for t in ts]
+            found = iter(body.run([*(x[step] for x in sequences), *states, *rest]))
+            for store, start, taps in zip(stores, starts, writes, strict=True):
+                for tap in taps:
+                    store[step + start + tap] = next(found)
+        return stores if len(stores) > 1 else stores[0]
+
+    return loop
