@@ -1,4 +1,4 @@
-"""With no data, each of NumPyro's continuous distributions and transforms has an evidence of one."""
+"""With no data, each of NumPyro's continuous distributions and transforms has log Z = 0."""
 
 import inspect
 
@@ -87,9 +87,15 @@ ARGUMENTS = {
 }
 TRANSFORMS = {
     "AffineTransform": lambda: (normals(), tr.AffineTransform(1.0, -2.0)),
-    "CatTransform": lambda: (normals(2), tr.CatTransform([tr.ExpTransform(), tr.SigmoidTransform()], -1, [1, 1])),
+    "CatTransform": lambda: (
+        normals(2),
+        tr.CatTransform([tr.ExpTransform(), tr.SigmoidTransform()], -1, [1, 1]),
+    ),
     "CholeskyTransform": lambda: (dist.Wishart(4.0, PAIR), tr.CholeskyTransform()),
-    "ComposeTransform": lambda: (normals(2), tr.ComposeTransform([tr.OrderedTransform(), tr.ExpTransform()])),
+    "ComposeTransform": lambda: (
+        normals(2),
+        tr.ComposeTransform([tr.OrderedTransform(), tr.ExpTransform()]),
+    ),
     "CorrCholeskyTransform": lambda: (normals(3), tr.CorrCholeskyTransform()),
     "CorrMatrixCholeskyTransform": lambda: (dist.LKJ(3, 2.0), tr.CorrMatrixCholeskyTransform()),
     "DiscreteCosineTransform": lambda: (normals(4), tr.DiscreteCosineTransform()),
@@ -107,7 +113,10 @@ TRANSFORMS = {
     "ReshapeTransform": lambda: (normals(4), tr.ReshapeTransform((2, 2), (4,))),
     "ScaledUnitLowerCholeskyTransform": lambda: (normals(3), tr.ScaledUnitLowerCholeskyTransform()),
     "SigmoidTransform": lambda: (normals(), tr.SigmoidTransform()),
-    "SimplexToOrderedTransform": lambda: (dist.Dirichlet(np.full(3, 2.0)), tr.SimplexToOrderedTransform()),
+    "SimplexToOrderedTransform": lambda: (
+        dist.Dirichlet(np.full(3, 2.0)),
+        tr.SimplexToOrderedTransform(),
+    ),
     "SoftplusLowerCholeskyTransform": lambda: (normals(3), tr.SoftplusLowerCholeskyTransform()),
     "SoftplusTransform": lambda: (normals(), tr.SoftplusTransform()),
     "StickBreakingTransform": lambda: (normals(2), tr.StickBreakingTransform()),

@@ -1,5 +1,7 @@
 """With no data, each of PyMC's continuous distributions and transforms has an evidence of one."""
 
+# ruff: noqa: C408 (these are the keywords of calls)
+
 import numpy as np
 import pytest
 from prior_checks import assert_normalised
@@ -31,7 +33,9 @@ ARGUMENTS = {
     "CAR": lambda: dict(mu=np.zeros(4), W=RING, alpha=0.6, tau=2.0),
     "Cauchy": lambda: dict(alpha=1, beta=2),
     "ChiSquared": lambda: dict(nu=3),
-    "CustomDist": lambda: dict(dist=lambda size: pt.exp(normal(size=size)), default_transform=tr.log),
+    "CustomDist": lambda: dict(
+        dist=lambda size: pt.exp(normal(size=size)), default_transform=tr.log
+    ),
     "Dirichlet": lambda: dict(a=[0.7, 2, 3]),
     "Dirichlet in rows": lambda: dict(a=[1.0, 2, 3], shape=(2, 3)),
     "EulerMaruyama": lambda: dict(
@@ -47,7 +51,9 @@ ARGUMENTS = {
     "HalfCauchy": lambda: dict(beta=3),
     "HalfNormal": lambda: dict(sigma=3),
     "HalfStudentT": lambda: dict(nu=4, sigma=2),
-    "Interpolated": lambda: dict(x_points=np.linspace(0, 2, 5), pdf_points=np.array([1.0, 3, 4, 2, 1])),
+    "Interpolated": lambda: dict(
+        x_points=np.linspace(0, 2, 5), pdf_points=np.array([1.0, 3, 4, 2, 1])
+    ),
     "InverseGamma": lambda: dict(alpha=3, beta=2),
     "KroneckerNormal": lambda: dict(mu=np.zeros(4), covs=[COV[:2, :2], COV[1:, 1:]], sigma=0.5),
     "Kumaraswamy": lambda: dict(a=2, b=3),
@@ -62,9 +68,13 @@ ARGUMENTS = {
     "Logistic": lambda: dict(mu=1, s=2),
     "LogitNormal": lambda: dict(mu=0.5, sigma=1.5),
     "MatrixNormal": lambda: dict(mu=np.zeros((2, 3)), rowcov=COV[:2, :2], colcov=COV),
-    "Mixture": lambda: dict(w=[0.3, 0.7], comp_dists=[pm.Gamma.dist(2, 1), pm.LogNormal.dist(2, 0.3)]),
+    "Mixture": lambda: dict(
+        w=[0.3, 0.7], comp_dists=[pm.Gamma.dist(2, 1), pm.LogNormal.dist(2, 0.3)]
+    ),
     "Moyal": lambda: dict(mu=1, sigma=2),
-    "MvGaussianRandomWalk": lambda: dict(mu=np.zeros(2), cov=COV[:2, :2], init_dist=first_pair(), steps=2),
+    "MvGaussianRandomWalk": lambda: dict(
+        mu=np.zeros(2), cov=COV[:2, :2], init_dist=first_pair(), steps=2
+    ),
     "MvNormal": lambda: dict(mu=[1, 2, 3], cov=COV),
     "MvNormal in rows": lambda: dict(mu=np.ones(3), tau=COV, shape=(2, 3)),
     "MvStudentT": lambda: dict(nu=5, mu=np.ones(3), scale=COV),
@@ -161,6 +171,7 @@ def test_no_continuous_distribution_is_left_out():
     shipped = {
         name
         for name in pm.distributions.__all__
-        if not name.startswith(counts) and pm.Discrete not in getattr(getattr(pm, name), "__mro__", ())
+        if not name.startswith(counts)
+        and pm.Discrete not in getattr(getattr(pm, name), "__mro__", ())
     }
     assert shipped - covered - abstract - apart == set()

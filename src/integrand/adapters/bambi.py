@@ -38,7 +38,9 @@ class BambiSource(PyMCSource):
             )
         self.variables = {name: self.variables[name] for name in self._order}
         # Bambi too leaves out the parameters of each observation, unless it is asked for them.
-        per_row = [name for name in self.context.derived if "__obs__" in self.context.dims.get(name, ())]
+        per_row = [
+            name for name in self.context.derived if "__obs__" in self.context.dims.get(name, ())
+        ]
         self.context = replace(self.context, unlisted=tuple(per_row))
 
     def walk(self, choose: Callable[[Site], Any]) -> None:
@@ -46,7 +48,9 @@ class BambiSource(PyMCSource):
 
         def choose_reported(site: Site) -> Any:
             is_centred = site.name in self._centring
-            values[site.name] = choose(_lowered(site, self._shift(site.name, values)) if is_centred else site)
+            values[site.name] = choose(
+                _lowered(site, self._shift(site.name, values)) if is_centred else site
+            )
             return values[site.name]
 
         super().walk(choose_reported)
@@ -58,7 +62,9 @@ class BambiSource(PyMCSource):
             return draws
         chains, length = np.shape(draws[effects[0]])[:2]
         values = {
-            name: np.reshape(draws[name], (-1, *shape)) if name in draws else np.ones((chains * length, *shape))
+            name: np.reshape(draws[name], (-1, *shape))
+            if name in draws
+            else np.ones((chains * length, *shape))
             for name, shape in self.shapes.items()
         }
 
@@ -66,7 +72,9 @@ class BambiSource(PyMCSource):
             return {k: v for k, v in self.deterministics(point).items() if k in effects}
 
         scales = self.compile(scales_of, self.shapes)(values, chains * length)
-        offsets = {f"{k}_offset": draws[k] / v.reshape(np.shape(draws[k])) for k, v in scales.items()}
+        offsets = {
+            f"{k}_offset": draws[k] / v.reshape(np.shape(draws[k])) for k, v in scales.items()
+        }
         return {**draws, **offsets}
 
     def _own(self, values: Tensors) -> Tensors:
@@ -75,7 +83,10 @@ class BambiSource(PyMCSource):
 
     def _shift(self, intercept: str, values: Tensors) -> Any:
         slopes, means = self._centring[intercept]
-        known = self._given({name: (self._derived | self._values)[name] for name in slopes}, {k: v for k, v in values.items() if k not in self._centring})
+        known = self._given(
+            {name: (self._derived | self._values)[name] for name in slopes},
+            {k: v for k, v in values.items() if k not in self._centring},
+        )
         shape = self.shapes[intercept]
         rows = [known[name].reshape((-1, *shape)) for name in slopes]
         return (means.reshape(-1, *[1] * len(shape)) * self.xp.concatenate(rows)).sum(0)

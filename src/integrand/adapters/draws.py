@@ -39,7 +39,9 @@ def as_chains(model: Model, draws: Any) -> Values:
     return chains
 
 
-def _named(draws: Any, shapes: Mapping[str, tuple[int, ...]], context: Context) -> Mapping[str, Any]:
+def _named(
+    draws: Any, shapes: Mapping[str, tuple[int, ...]], context: Context
+) -> Mapping[str, Any]:
     if hasattr(draws, "get_samples"):
         return draws.get_samples(group_by_chain=True)
     if hasattr(draws, "get_chain"):

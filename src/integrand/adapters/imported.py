@@ -147,7 +147,7 @@ class ImportedModel(JointModel):
             return {k: v for k, v in self.source.log_priors(values).items() if k not in apart}
 
         prior: Any = SourceDensity(self.chart, terms, "The model's prior")
-        model = Model(self.likelihood, parameters, log_prior=prior)  # type: ignore[arg-type]
+        model = Model(self.likelihood, parameters, log_prior=prior)
         model.fixed, model.context = self.fixed, replace(self.context, derived={})
         model.normalisation = self.normalisation
         return model

@@ -136,7 +136,7 @@ class NumPyroSource(Source):
             raise NotImplementedError from failure
 
     def compile(self, function: Callable[[Tensors], Tensors], shapes: Shapes) -> Compiled:
-        jax, order = require("jax"), []
+        jax, order = require("jax"), list[str]()
         edges = np.cumsum([0, *map(math.prod, shapes.values())])
 
         def of_entries(entries: Any) -> list[Any]:
@@ -275,5 +275,7 @@ class NumPyroSource(Source):
             require("funsor")
         except MissingExtraError as missing:
             names = list(self._discrete)
-            raise MissingExtraError(f"{names} are discrete, and must be summed out. {missing}") from None
+            raise MissingExtraError(
+                f"{names} are discrete, and must be summed out. {missing}"
+            ) from None
         return require("numpyro.contrib.funsor")

@@ -114,7 +114,9 @@ def variable_of(message: Message, trace: dict[str, Message]) -> Variable:
 def is_circle_factor(message: Message, trace: dict[str, Message]) -> bool:
     """Whether this is the factor in which `CircularReparam` keeps an angle's prior."""
     angle = trace.get(message["name"].removesuffix("factor") + "unwrapped")
-    return _kind(_core(message["fn"])) == "Unit" and angle is not None and _is_unwrapped_angle(angle)
+    return (
+        _kind(_core(message["fn"])) == "Unit" and angle is not None and _is_unwrapped_angle(angle)
+    )
 
 
 def log_density(message: Message) -> Any:

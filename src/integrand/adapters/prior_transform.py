@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from integrand.errors import ModelError, OptionError
-from integrand.model.density import Held, UserDensity
+from integrand.model.density import Density, Held, UserDensity, join_entries
 from integrand.model.functions import UserFunction
 from integrand.model.joint import Chart, JointModel
 from integrand.model.model import Model
@@ -54,7 +54,8 @@ def from_prior_transform(
     """
     if not callable(log_likelihood):
         raise ModelError(f"log_likelihood must be a function, not {log_likelihood!r}.")
-    prior, arrange = prior_transform, lambda point: point
+    prior = prior_transform
+    arrange: Callable[[Array], Any] = np.asarray
     if hasattr(prior, "unit_to_physical"):
         keys = [k for k, law in zip(prior.keys, prior.dists, strict=True) if hasattr(law, "isf")]
         if names is not None and names not in (len(keys), keys, tuple(keys)):
@@ -199,8 +200,24 @@ class CubeModel(JointModel):
         smaller.fixed = self.fixed | held
         return smaller
 
-    def declared(self, bare: Any = ()) -> Model:
-        raise ModelError(
-            "A prior transform does not say what each parameter's own prior is. Declare the "
-            "priors with Model instead."
-        )
+    def declared(self, bare: Collection[str] = ()) -> Model:
+        supports = dict.fromkeys(self.parameters, real())
+        model = Model(self.likelihood, supports, log_prior=_CubePrior(self.chart))
+        model.fixed, model.normalisation = self.fixed, self.normalisation
+        return model
+
+
+class _CubePrior(Density):
+    """The density that a transform implies. Each point costs an inversion."""
+
+    role = "prior_transform"
+
+    def __init__(self, chart: Cube) -> None:
+        self.chart = chart
+
+    def __call__(self, values: Values, count: int) -> Array:
+        base, log_prior = self.chart.inverse(values, count), np.full(count, -np.inf)
+        if (inside := np.isfinite(join_entries(base)).all(1)).any():
+            base = {name: units[inside] for name, units in base.items()}
+            log_prior[inside] = self.chart.log_prior(base, {}, int(inside.sum()))
+        return log_prior

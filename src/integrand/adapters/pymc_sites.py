@@ -108,7 +108,9 @@ def site_of(name: str, rv: Any, declared: Any) -> Site:
             x = step.forward(x, *inputs)
         return x
 
-    return Site(name, None if added else _recipe(rv, constrain, unconstrain), constrain, unconstrain)
+    return Site(
+        name, None if added else _recipe(rv, constrain, unconstrain), constrain, unconstrain
+    )
 
 
 def bounds_of(rv: Any, declared: Any, constant: Constant) -> tuple[Any, Any] | None:
@@ -120,7 +122,9 @@ def bounds_of(rv: Any, declared: Any, constant: Constant) -> tuple[Any, Any] | N
         return None
     if not is_a(steps[0], "IntervalTransform"):
         return 0.0, 1.0 if is_a(steps[0], "LogOddsTransform") else np.inf
-    low, high = (None if end is None else constant(end) for end in steps[0].args_fn(*rv.owner.inputs))
+    low, high = (
+        None if end is None else constant(end) for end in steps[0].args_fn(*rv.owner.inputs)
+    )
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
@@ -160,7 +164,7 @@ def _lost_by_car(adjacency: Any, constant: Constant) -> float:
     pm, (size, _) = require("pymc"), constant(adjacency.shape)  # type: ignore[misc]
     zeros = np.zeros(int(size))
     neighbours = constant(adjacency @ (zeros[:, None] + 1))
-    theirs = constant(pm.logp(pm.CAR.dist(zeros, adjacency, 0.0, 1.0), zeros))
+    theirs = constant(pm.logp(pm.CAR.dist(zeros, adjacency, 0.0, 1.0), zeros).sum())
     return float(np.log(neighbours / (2 * np.pi)).sum() / 2 - theirs)  # type: ignore[operator]
 
 
@@ -211,12 +215,16 @@ def _own_flaw(rv: Any) -> Flaw:
     if (base := getattr(op, "base_rv_op", None)) is not None:
         op = base
     is_shipped = type(op).__module__.startswith(("pymc.distributions.", "pytensor.tensor.random."))
-    if not is_shipped or is_a(op, "CustomDistRV", "CustomSymbolicDistRV") or is_family(rv, *DOUBTFUL):
+    if (
+        not is_shipped
+        or is_a(op, "CustomDistRV", "CustomSymbolicDistRV")
+        or is_family(rv, *DOUBTFUL)
+    ):
         flaws.add("doubtful")
     if is_family(rv, "_LKJCholeskyCov"):  # A scale's prior may have mass below zero.
         steps = steps_of(rv.owner.inputs[-1], None)[0]
         flaws.add(None if steps and is_a(steps[0], *ENTRYWISE[:2]) else "constrained")
-    return next((flaw for flaw in ("improper", "constrained", "doubtful") if flaw in flaws), None)  # type: ignore[return-value]
+    return next((flaw for flaw in ("improper", "constrained", "doubtful") if flaw in flaws), None)
 
 
 def _recipe(rv: Any, constrain: Any, unconstrain: Any) -> Recipe | None:
@@ -261,4 +269,6 @@ def _walk_recipe(rv: Any) -> Recipe | None:
         pt.concatenate([pt.ones(1) * first.ravel(), pt.ones(steps) * later.ravel()])
         for first, later in zip(*map(_parameters, parts), strict=True)
     )
-    return Recipe("norm", loc, scale, outer=(pt.cumsum, lambda x: pt.concatenate([x[:1], pt.diff(x)])))
+    return Recipe(
+        "norm", loc, scale, outer=(pt.cumsum, lambda x: pt.concatenate([x[:1], pt.diff(x)]))
+    )

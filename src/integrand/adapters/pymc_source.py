@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -48,7 +47,9 @@ class PyMCSource(Source):
             {quantity.name: quantity for quantity in model.deterministics},
         )
         self._rvs, self._values = rvs, dict[str, Any]()
-        for name, shape in zip(self._transforms, _shapes([rvs[k] for k in self._transforms]), strict=True):
+        for name, shape in zip(
+            self._transforms, _shapes([rvs[k] for k in self._transforms]), strict=True
+        ):
             self._values[name] = self.xp.tensor(name, dtype="float64", shape=shape)
         at_values = {rvs[name]: value for name, value in (self._values | data).items()}
         # Each variable's own distribution, with values in place of the others.
@@ -67,7 +68,9 @@ class PyMCSource(Source):
         self.context = Context(
             {name: np.asarray(self._constant(value), float) for name, value in data.items()},
             all(role == "prior" for role in self.roles.values()),
-            dict(zip(derived, (r.shape for r in self._examples(self._derived.values())), strict=True)),
+            dict(
+                zip(derived, (r.shape for r in self._examples(self._derived.values())), strict=True)
+            ),
             dims=_dims(model),
             coords={dim: np.array(v) for dim, v in model.coords.items() if v is not None},
         )
@@ -127,7 +130,8 @@ class PyMCSource(Source):
                 converted = convert(graph)
         finally:
             jax.config.update("jax_enable_x64", was_x64)
-        return lambda point: converted(*[jax.numpy.asarray(point[name]) for name in shapes])[0]
+        # Python's floats would take on the single precision of PyTensor's constants.
+        return lambda point: converted(*[jax.numpy.asarray(point[k], 'float64') for k in shapes])[0]
 
     def draw(
         self, names: Collection[str], given: Values, count: int, rng: np.random.Generator
@@ -159,7 +163,9 @@ class PyMCSource(Source):
 
     def _given(self, graphs: Tensors, values: Tensors) -> Tensors:
         own = self._own(values).items()
-        swaps = {self._values[k]: self.xp.specify_shape(v, self._values[k].type.shape) for k, v in own}
+        swaps = {
+            self._values[k]: self.xp.specify_shape(v, self._values[k].type.shape) for k, v in own
+        }
         return dict(zip(graphs, _replaced(list(graphs.values()), swaps), strict=True))
 
     def _examples(self, tensors: Collection[Any]) -> list[Operand]:
@@ -179,7 +185,9 @@ class PyMCSource(Source):
             shape = self._values[name].type.shape if name in self._values else ()
             own = self._conditionals[name], self._transforms.get(name)
             lost = sites.lost_constant(*own, shape, partial(self._constant, simplify=True))
-            densities[name] = terms[at_values[rv]] + np.float64(lost) if lost else terms[at_values[rv]]
+            densities[name] = (
+                terms[at_values[rv]] + np.float64(lost) if lost else terms[at_values[rv]]
+            )
         return densities
 
     def _variable(self, name: str) -> Variable:
@@ -228,7 +236,8 @@ def _with_discrete_summed_out(model: Any, names: Sequence[str]) -> Any:
     if below := [rv.name for rv in continuous if _parents(rv, discrete)]:
         raise ModelError(f"{cause} The priors of {below} depend on them. {remedy}")
     lost = [quantity.name for quantity in model.deterministics if _parents(quantity, discrete)]
-    lean = copy.copy(model)
+    lean = object.__new__(type(model))  # PyMC's own copy refuses a model with initial values.
+    vars(lean).update(vars(model))
     lean.deterministics = [q for q in model.deterministics if q.name not in lost]
     lean.named_vars = {name: v for name, v in model.named_vars.items() if name not in lost}
     lean.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
@@ -305,7 +314,9 @@ def _graph(inputs: list[Any] | None, outputs: list[Any]) -> Any:
 
 
 def _shapes(rvs: list[Any]) -> list[tuple[int, ...]]:
-    shapes = require("pymc.pytensorf").constant_fold([rv.shape for rv in rvs], raise_not_constant=False)
+    shapes = require("pymc.pytensorf").constant_fold(
+        [rv.shape for rv in rvs], raise_not_constant=False
+    )
     if varying := [rv.name for rv, s in zip(rvs, shapes, strict=True) if hasattr(s, "owner")]:
         raise ModelError(f"The shape of {varying} depends on a random variable. It must be fixed.")
     return [tuple(map(int, shape)) for shape in shapes]

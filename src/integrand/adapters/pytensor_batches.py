@@ -66,7 +66,7 @@ class Batched:
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The same with the batch last. An output that is constant has a last axis of one."""
-        slots = self._constants.copy()
+        slots: list[Any] = self._constants.copy()
         for slot, array in zip(self._inputs, arrays, strict=True):
             slots[slot] = array
         for (function, inputs, outputs), spent in zip(self._steps, self._spent, strict=True):
@@ -125,7 +125,10 @@ def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None
         return None
     # The node's inputs: the steps, sequences, states, lengths of the other outputs, and the rest.
     a, b, c = 1 + info.n_seqs, 1 + info.n_seqs + len(reads), len(operands) - info.n_non_seqs
-    moving = [*operands[1:a], *(o for o, taps in zip(operands[a:b], reads, strict=True) for _ in taps)]
+    moving = [
+        *operands[1:a],
+        *(o for o, taps in zip(operands[a:b], reads, strict=True) for _ in taps),
+    ]
     if steps == 0 or any(operand.varies for operand in operands[b:c]):
         return None
     examples = [rules.Operand(operand.value[0], True) for operand in moving] + operands[c:]
@@ -147,7 +150,9 @@ def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None
         ]
         rest = [x for x, o in zip(arrays[c:], operands[c:], strict=True) if o.varies]
         for step in range(steps):
-            states = [stores[k][step + starts[k] + t].copy() for k, ts in enumerate(reads) for t in ts]
+            states = [
+                stores[k][step + starts[k] + t].copy() for k, ts in enumerate(reads) for t in ts
+            ]
             found = iter(body.run([*(x[step] for x in sequences), *states, *rest]))
             for store, start, taps in zip(stores, starts, writes, strict=True):
                 for tap in taps:

@@ -110,7 +110,7 @@ def at_one_point(node: Any) -> Function:
 
 
 def batched(node: Any, operands: list[Operand]) -> Function:
-    """A function of the inputs as batches. It returns the output, or a list if there are several."""
+    """A function of the inputs as batches. It returns the output, or a list of several."""
     core = getattr(node.op, "core_op", node.op)
     for names, rule in RULES:
         if is_a(core, *names) and (function := rule(node, operands)) is not None:
@@ -128,8 +128,8 @@ def _point_by_point(node: Any, operands: list[Operand]) -> Function:
         except (np.linalg.LinAlgError, ValueError):
             if not is_a(getattr(node.op, "core_op", node.op), *LINEAR_ALGEBRA):
                 raise
-            eye = [np.eye(*o.shape[-2:]) + np.zeros(o.shape) for o in operands[:1]]
-            found = [np.nan * x for x in run(*eye, *[np.ones(o.shape) for o in operands[1:]])]
+            eye = np.eye(operands[0].shape[-1]) + np.zeros(operands[0].shape)
+            found = [np.nan * x for x in run(eye, *[np.ones(o.shape) for o in operands[1:]])]
         shapes[:] = shapes or map(np.shape, found)
         if shapes != list(map(np.shape, found)):
             raise ModelError(f"The shape of {node.op} depends on a parameter. Use pm.math.switch.")
@@ -217,7 +217,9 @@ def _move(node: Any, operands: list[Operand]) -> Function | None:
     """Learn where the entries go by moving their numbers."""
     if any(operand.varies for operand in operands[1:]):
         return None
-    moved = at_one_point(_in_floats(node, 1))(_numbered(operands[0]), *[o.value for o in operands[1:]])
+    moved = at_one_point(_in_floats(node, 1))(
+        _numbered(operands[0]), *[o.value for o in operands[1:]]
+    )
     gathers = [_gather(sources) for sources in moved]
     return gathers[0] if len(gathers) == 1 else lambda x, *_: [gather(x) for gather in gathers]
 
@@ -239,7 +241,7 @@ def _join(node: Any, operands: list[Operand]) -> Function | None:
     else:
         first = int(not hasattr(node.op, "axis"))
         axis = int(operands[0].value if first else node.op.axis)
-        join = partial(np.concatenate, axis=axis % node.outputs[0].ndim)  # type: ignore[assignment]
+        join = partial(np.concatenate, axis=axis % node.outputs[0].ndim)
 
     def function(*arrays: Array) -> Array:
         count = max(x.shape[-1] for x in arrays)
@@ -287,7 +289,11 @@ def _check(node: Any, operands: list[Operand]) -> Function:
 def _with_batch_first(function: Function) -> Function:
     def moved(*arrays: Array) -> Any:
         found = function(*[np.moveaxis(x, -1, 0) for x in arrays])
-        return [np.moveaxis(x, 0, -1) for x in found] if isinstance(found, tuple) else np.moveaxis(found, 0, -1)
+        return (
+            [np.moveaxis(x, 0, -1) for x in found]
+            if isinstance(found, tuple)
+            else np.moveaxis(found, 0, -1)
+        )
 
     return moved
 
@@ -297,7 +303,9 @@ def _dot(node: Any, operands: list[Operand]) -> Function | None:
     if not is_a(node.op, "Blockwise") and not left.varies:
         shape = (*left.shape[:-1], *right.shape[1:])
         return lambda _, b: (left.value @ b.reshape(len(b), -1)).reshape(*shape, b.shape[-1])
-    if min(len(left.shape), len(right.shape)) < 2 or any(sparse.issparse(o.value) for o in operands):
+    if min(len(left.shape), len(right.shape)) < 2 or any(
+        sparse.issparse(o.value) for o in operands
+    ):
         return None
     if not right.varies and len(right.shape) == len(left.shape) == 2:
         transposed = np.ascontiguousarray(right.value.T)

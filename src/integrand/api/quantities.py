@@ -58,9 +58,8 @@ class Quantity:
         found = self.columns(live, len(rows))
         bad = ~(found < np.inf if self.is_log else np.isfinite(found))
         if (mass := weights[rows] * bad.any(1)).sum() > NEGLIGIBLE_MASS:
-            raise ModelError(
-                f"The function is NaN or infinite at {describe(point_of(live, int(mass.argmax())))}."
-            )
+            where = describe(point_of(live, int(mass.argmax())))
+            raise ModelError(f"The function is NaN or infinite at {where}.")
         stand_in = found[weights[rows].argmax()]
         result = np.tile(stand_in, (len(weights), 1))
         result[rows] = np.where(bad, stand_in, found)

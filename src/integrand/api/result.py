@@ -56,6 +56,8 @@ class Result:
         The share of the prior that a mode could drain, and still have been missed.
     seed
         The `rng` that repeats the run.
+    estimates
+        Other values of the log integral that the method gives, each with its own error.
     context
         The data, dims and coords of a model from another library.
     reference
@@ -71,7 +73,7 @@ class Result:
             outcome.ess,
             outcome.smallest_basin,
         )
-        self.context = model.context
+        self.context, self.estimates = model.context, outcome.estimates
         self.diagnostics: Mapping[str, Check] = outcome.checks
         self._outcome, self._space = outcome, model.space()
         self._is_trusted = not outcome.failures and bool(np.isfinite(outcome.error))
@@ -80,9 +82,9 @@ class Result:
     def log_integral(self) -> Estimate:
         """The log integral of the density as written."""
         known = self.model.normalisation
-        is_other = self.model.bare_names and not self.model.prior
-        is_other = is_other or (known and (known.refusal or known.constrained))
-        integral = "log integral" if is_other else "log evidence"
+        lacks_prior = self.model.bare_names and not self.model.prior
+        is_unnormalised = known is not None and (known.refusal or known.constrained)
+        integral = "log integral" if lacks_prior or is_unnormalised else "log evidence"
         error = self._outcome.error if self._is_trusted else np.inf
         return Estimate(self._outcome.log_integral, error, integral, self.method, self.diagnostics)
 
@@ -188,8 +190,8 @@ class Result:
     ) -> Array | Values:
         """Posterior predictive draws: what `simulate` returns at each of `n` posterior draws.
 
-        If it has an argument `rng`, that gets a generator. Without `simulate`, a model from NumPyro,
-        PyMC or Bambi draws each of its observed variables, and the result maps their names to arrays.
+        If it has an argument `rng`, that gets a generator. Without `simulate`, a model from
+        NumPyro, PyMC or Bambi draws its observed variables, which are returned as name to array.
         """
         generator = np.random.default_rng(rng)
         if simulate is None:
@@ -210,7 +212,7 @@ class Result:
     def to_arviz(self, n: int | None = None, rng: Seed = None) -> Any:
         """Equal-weight draws as ArviZ data, with the evidence and its checks as attributes.
 
-        A model from NumPyro, PyMC or Bambi adds its dims, coords, data and pointwise log likelihood.
+        A model from NumPyro, PyMC or Bambi adds its labels, data and pointwise log likelihood.
         ArviZ takes each draw to be a new one, so `n` may not exceed `ess`. By default the draws are
         fixed by the result's own seed.
         """
@@ -343,10 +345,14 @@ class Result:
                 self.calls += run.target.calls
 
     @quietly
-    def _summary(self, entries: slice, derived: Collection[str] = ()) -> dict[str, tuple[Array, Array]]:
+    def _summary(
+        self, entries: slice, derived: Collection[str] = ()
+    ) -> dict[str, tuple[Array, Array]]:
         def figures_of(result: Result) -> Figures:
             return expectation.summarise(
-                result._unwrapped(derived)[:, entries], np.array([*SUMMARY_LEVELS.values()]), result._basis
+                result._unwrapped(derived)[:, entries],
+                np.array([*SUMMARY_LEVELS.values()]),
+                result._basis,
             )
 
         figures = self._checked(figures_of)

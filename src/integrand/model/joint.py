@@ -108,7 +108,7 @@ class JointSpace(Space):
         if self.scale != "standard":
             steps = MAP_STEP * np.array([np.eye(self.dim), -np.eye(self.dim)])
             _, standard, on_scale = self._weights((z[:, None, None] + steps).reshape(-1, self.dim))
-            change = np.reshape(on_scale - standard, (len(z), 2, self.dim))  # type: ignore[operator]
+            change = np.reshape(on_scale - standard, (len(z), 2, self.dim))
             total += (change[:, 0] - change[:, 1]) / (2 * MAP_STEP)
         return total
 
@@ -152,7 +152,7 @@ class JointModel(Model):
         improper: Collection[str] = (),
     ) -> None:
         parameters = {name: Linked(s, name not in improper) for name, s in supports.items()}
-        super().__init__(likelihood, parameters)  # type: ignore[arg-type]
+        super().__init__(likelihood, parameters)
         self.chart, self.normalisation = chart, Normalisation()
 
     def space(self, scale: Scale = "standard") -> JointSpace:

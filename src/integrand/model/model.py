@@ -92,7 +92,7 @@ class Model:
 
     def without_data(self) -> Model:
         """The model whose integral is that of this one's prior."""
-        return Model(self.prior or (lambda: 0.0), self.parameters)  # type: ignore[arg-type]
+        return Model(self.prior or (lambda: 0.0), self.parameters)
 
     def derived(self, values: Values, count: int, names: Collection[str]) -> Values:
         """Some of the deterministic quantities that `context` lists, at a batch of points."""

@@ -85,7 +85,6 @@ def method_lines(outcome: Outcome, calls: int, seed: object) -> list[str]:
         *check_lines(outcome.checks),
     ]
     if 0 < outcome.smallest_basin < 1:
-        lines.append(
-            f"search: a mode that drains under {100 * outcome.smallest_basin:.2g}% of the prior could be missing"
-        )
+        share = f"{100 * outcome.smallest_basin:.2g}%"
+        lines.append(f"search: a mode that drains under {share} of the prior could be missing")
     return lines + [f"note: {note}" for note in outcome.notes]

@@ -1,0 +1,1 @@
+"""Models from the galleries of PyMC, NumPyro and Bambi, against those libraries' samplers."""
