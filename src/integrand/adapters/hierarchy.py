@@ -7,9 +7,9 @@ takes its library's unconstrained coordinates, shifted and scaled to suit draws 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -23,10 +23,11 @@ from integrand.model.supports import real
 from integrand.model.univariate import Normal
 from integrand.records import Array, Values
 
-PRIOR_DRAWS = 256
+PRIOR_DRAWS = 128
 FEWEST_VALID = 16
 # A prior's spread is measured this far into its tails, so that it spans a mixture's components.
 TAIL = 0.025
+ROOT_TWO_PI = np.sqrt(2 * np.pi)
 
 # Keys that no library allows as the name of a variable.
 FACTOR, SLOPE = "/factor", "/slope/"
@@ -43,6 +44,21 @@ class Rescaled(Normal):
         """None, since a constant slope would imply a normal weight."""
 
 
+class Reading(NamedTuple):
+    """A normal stand-in for what the data say of each entry, in unconstrained coordinates."""
+
+    mean: Array
+    precision: Array
+
+
+# The rough mean and variance of the log, or the logit, of families whose shapes may vary.
+NEAR_NORMAL: dict[str, Callable[[Any, Recipe], tuple[Any, Any]]] = {
+    "beta": lambda xp, r: (xp.log(r.shapes[0] / r.shapes[1]), 1 / r.shapes[0] + 1 / r.shapes[1]),
+    "gamma": lambda xp, r: (xp.log(r.scale * r.shapes[0]), 1 / r.shapes[0]),
+    "invgamma": lambda xp, r: (xp.log(r.scale / r.shapes[0]), 1 / r.shapes[0]),
+}
+
+
 def prior_of(name: str, recipe: Recipe, shape: tuple[int, ...]) -> Parameter:
     """The parameter of a recipe whose location and scale are numbers."""
     family, loc = getattr(stats, recipe.family), np.broadcast_to(recipe.loc, shape)
@@ -50,12 +66,27 @@ def prior_of(name: str, recipe: Recipe, shape: tuple[int, ...]) -> Parameter:
 
 
 class Hierarchy(Chart):
-    """The chart of the variables that are not `held`, conditioned on those that are."""
+    """The chart of the variables that are not `held`, conditioned on those that are.
 
-    def __init__(self, source: Source, held: Mapping[str, Array]) -> None:
+    A variable with a reading is standardised given that as well as its parents. Those that are
+    `centred` are left as the user wrote them.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        held: Mapping[str, Array],
+        readings: Mapping[str, Reading] | None = None,
+        centred: Collection[str] = (),
+    ) -> None:
+        self.readings = readings or {}
         self.source, self.held, self.compiler = source, dict(held), Compiler(source)
         self.variables = {k: v for k, v in source.variables.items() if k not in held}
-        self._built = [name for name, v in self.variables.items() if v.recipe is not None]
+        recipes = {k: v.recipe for k, v in self.variables.items() if v.recipe and k not in centred}
+        self.exact = [name for name in recipes if self.variables[name].is_exact]
+        self.near_normal = [
+            k for k, recipe in recipes.items() if k not in self.exact and recipe.family in NEAR_NORMAL
+        ]
         # The density of a held root is a constant, which conditioning removes.
         self.dropped = [name for name in held if source.variables[name].is_root]
 
@@ -63,11 +94,13 @@ class Hierarchy(Chart):
     def base(self) -> Mapping[str, Parameter]:
         base: dict[str, Parameter] = {}
         for name, variable in self.variables.items():
-            if variable.recipe is None:
-                base[name] = Bare(real(variable.free_shape))
-            else:
+            if variable.recipe is not None and name in self.exact:
                 standard = variable.recipe._replace(loc=0.0, scale=1.0)
                 base[name] = prior_of(name, standard, variable.free_shape)
+            elif name in self.near_normal:
+                base[name] = prior_of(name, Recipe("norm"), variable.free_shape)
+            else:
+                base[name] = Bare(real(variable.free_shape))
         with np.errstate(all="ignore"):
             return base | self._rescaled(Space(base))
 
@@ -121,19 +154,27 @@ class Hierarchy(Chart):
 
         def choose(site: Site) -> Any:
             name, recipe = site.name, site.recipe
-            if name in self._built:
-                assert recipe is not None
-                inner = recipe.loc + recipe.scale * base[name]
-                values[name] = inner if recipe.outer is None else recipe.outer[0](inner)
-                # The density is the base's, and taking it from the value would lose a narrow neck.
-                terms[name] = xp.where(xp.any(xp.sign(recipe.scale) < 0), -np.inf, 0.0)
+            if recipe is not None and name in self.exact + self.near_normal:
+                loc, scale, shift, shrinkage = self._placement(name, recipe)
+                z, w = base[name], shift + shrinkage * base[name]
+                inner = loc + scale * w
+                if name in self.near_normal:
+                    values[name], log_jacobian = site.constrain(inner)
+                    parts = [log_jacobian, xp.log(scale * shrinkage * ROOT_TWO_PI) + z**2 / 2]
+                else:
+                    # The density is the base's: one taken from the value would lose a narrow neck.
+                    values[name] = inner if recipe.outer is None else recipe.outer[0](inner)
+                    parts = [xp.where(xp.any(xp.sign(scale) < 0), -np.inf, 0.0)]
+                    if name in self.readings:
+                        parts.append(xp.log(shrinkage) + (z**2 - w**2) / 2)
+                terms[name] = total(xp, parts)
             elif name in self.variables:
                 values[name], terms[name] = site.constrain(base[name])
             return values[name]
 
         self.source.walk(choose)
         for name, term in self.source.log_priors(values).items():
-            if name not in self._built and name not in self.dropped:
+            if name not in self.exact and name not in self.dropped:
                 terms[name] = total(xp, [terms.get(name, 0.0)]) + xp.sum(term)
         return values, terms
 
@@ -142,10 +183,11 @@ class Hierarchy(Chart):
 
         def choose(site: Site) -> Any:
             name, recipe, value = site.name, site.recipe, values[site.name]
-            if name in self._built:
-                assert recipe is not None
+            if recipe is not None and name in self.exact + self.near_normal:
+                loc, scale, shift, shrinkage = self._placement(name, recipe)
                 inner = value if recipe.outer is None else recipe.outer[1](value)
-                base[name] = (inner - recipe.loc) / recipe.scale
+                inner = site.unconstrain(value) if name in self.near_normal else inner
+                base[name] = ((inner - loc) / scale - shift) / shrinkage
             elif name in self.variables:
                 base[name] = site.unconstrain(value)
             return value
@@ -153,12 +195,25 @@ class Hierarchy(Chart):
         self.source.walk(choose)
         return {name: base[name] for name in self.variables}
 
+    def _placement(self, name: str, recipe: Recipe) -> tuple[Any, Any, Any, Any]:
+        """The prior's location and scale, and in those units, the same given any reading."""
+        xp, loc, scale = self.source.xp, recipe.loc, recipe.scale
+        if name in self.near_normal:
+            loc, variance = NEAR_NORMAL[recipe.family](xp, recipe)
+            scale = xp.sqrt(variance)
+        if name not in self.readings:
+            return loc, scale, 0.0, 1.0
+        mean, precision = self.readings[name]
+        variance = 1 / (1 + scale**2 * precision)
+        return loc, scale, (mean - loc) * precision * scale * variance, xp.sqrt(variance)
+
     def _rescaled(self, rough: Space) -> dict[str, Parameter]:
         """Bases for the variables with no recipe, from draws given the middle of the rest.
 
         One that cannot be drawn stays bare, so that the search tries several scales for it.
         """
-        names = [k for k, v in self.variables.items() if v.recipe is None and v.flaw != "improper"]
+        bare = [name for name, base in rough.parameters.items() if not base.has_prior]
+        names = [name for name in bare if self.variables[name].flaw != "improper"]
         if not names:
             return {}
         count, repeat = PRIOR_DRAWS, partial(np.repeat, repeats=PRIOR_DRAWS, axis=0)

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from integrand.adapters.centring import fitted_to_data
 from integrand.adapters.hierarchy import FACTOR, Hierarchy, prior_of
 from integrand.adapters.source import Compiler, Site, Source, Tensors, total
 from integrand.errors import OptionError
 from integrand.model.context import Normalisation
 from integrand.model.density import Density
-from integrand.model.joint import JointModel
+from integrand.model.joint import JointModel, JointSpace
 from integrand.model.model import Model
-from integrand.model.space import MAP_STEP
+from integrand.model.space import MAP_STEP, Scale
 from integrand.model.supports import Box, Support
 from integrand.records import Array, Values
 
@@ -130,6 +131,13 @@ class ImportedModel(JointModel):
         super().__init__(likelihood, supports, chart, _flawed(chart, "improper"))
         self.fixed, self.context = chart.held, source.context
         self.normalisation = _normalisation(chart)
+
+    @cached_property
+    def _fitted_chart(self) -> Hierarchy:
+        return fitted_to_data(super().space(), self.chart, self.likelihood)
+
+    def space(self, scale: Scale = "standard") -> JointSpace:
+        return JointSpace(self.parameters, self._fitted_chart, scale)
 
     def fix(self, /, **values: Any) -> Model:
         return ImportedModel(self.source, self.fixed | self._holdable(values))

@@ -50,7 +50,7 @@ class PyMCSource(Source):
         for name, shape in zip(
             self._transforms, _shapes([rvs[k] for k in self._transforms]), strict=True
         ):
-            self._values[name] = self.xp.tensor(name, dtype="float64", shape=shape)
+            self._values[name] = self.xp.tensor(dtype="float64", shape=shape)
         at_values = {rvs[name]: value for name, value in (self._values | data).items()}
         # Each variable's own distribution, with values in place of the others.
         self._conditionals = {

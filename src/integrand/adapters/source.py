@@ -56,14 +56,23 @@ class Variable:
     is_root: bool  # whether its prior depends on no other variable
     flaw: Flaw = None
 
+    @property
+    def mixes_entries(self) -> bool:
+        """Whether its recipe has an outer map, other than the exponential of a log-normal."""
+        has_outer = self.recipe is not None and self.recipe.outer is not None
+        return has_outer and not (self.bounds is not None and np.all(self.bounds[0] == 0))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the base variable of its recipe is independent of all the others."""
+        return self.recipe is not None and all(shape is not None for shape in self.recipe.shapes)
+
 
 def constant_part(recipe: Recipe | None, constant: Callable[[Any], Array | None]) -> Recipe | None:
-    """What `Variable` keeps of a recipe. One whose shapes vary is of no use."""
+    """What `Variable` keeps of a recipe."""
     if recipe is None:
         return None
     shapes = tuple(map(constant, recipe.shapes))
-    if any(shape is None for shape in shapes):
-        return None
     outer: Any = None if recipe.outer is None else ()
     return Recipe(recipe.family, constant(recipe.loc), constant(recipe.scale), shapes, outer)
 
