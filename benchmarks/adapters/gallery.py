@@ -28,14 +28,36 @@ def robust_regression():
 
 def golf_putting():
     feet = np.arange(2, 21)
-    tries = [1443, 694, 455, 353, 272, 256, 240, 217, 200, 237, 202, 192, 174, 167, 201, 195, 191, 147, 152]
+    tries = [
+        1443,
+        694,
+        455,
+        353,
+        272,
+        256,
+        240,
+        217,
+        200,
+        237,
+        202,
+        192,
+        174,
+        167,
+        201,
+        195,
+        191,
+        147,
+        152,
+    ]
     holed = [1346, 577, 337, 208, 149, 136, 111, 69, 67, 75, 52, 46, 54, 28, 27, 31, 33, 20, 24]
     margin, overshoot, allowed = (4.25 - 1.68) / 24, 1.0, 3.0
     with pm.Model() as model:
         angle, length = pm.HalfNormal("angle_sd"), pm.HalfNormal("length_sd")
         aimed = 2 * pm.math.invprobit(np.arcsin(margin / feet) / angle) - 1
         spread = (feet + overshoot) * length
-        weighted = pm.math.invprobit((allowed - overshoot) / spread) - pm.math.invprobit(-overshoot / spread)
+        weighted = pm.math.invprobit((allowed - overshoot) / spread) - pm.math.invprobit(
+            -overshoot / spread
+        )
         pm.Binomial("holed", tries, pm.Deterministic("chance", aimed * weighted), observed=holed)
     return model
 
@@ -57,7 +79,9 @@ def radon():
     floor = rng.binomial(1, 0.17, 919)
     y = rng.normal(1.5, 0.32, 85)[county] - 0.66 * floor + rng.normal(0, 0.73, 919)
     with pm.Model(coords={"county": range(85)}) as model:
-        level = pm.Normal("level", pm.Normal("mean", 0, 10), pm.Exponential("spread", 1), dims="county")
+        level = pm.Normal(
+            "level", pm.Normal("mean", 0, 10), pm.Exponential("spread", 1), dims="county"
+        )
         expected = level[pm.Data("index", county)] + pm.Normal("upstairs", 0, 10) * floor
         pm.Normal("y", expected, pm.Exponential("sigma", 1), observed=y)
     return model
@@ -119,7 +143,9 @@ def voting():
     rng = np.random.default_rng(7)
     party, age = rng.choice(3, 400), rng.uniform(18, 90, 400)
     chance = special.expit(np.array([2.0, 0, -2.5])[party] - 0.02 * (age - 50) * (party == 1))
-    data = pd.DataFrame({"vote": rng.binomial(1, chance), "party": np.array([*"abc"])[party], "age": age})
+    data = pd.DataFrame(
+        {"vote": rng.binomial(1, chance), "party": np.array([*"abc"])[party], "age": age}
+    )
     return bmb.Model("vote ~ party + party:age", data, family="bernoulli")
 
 

@@ -37,6 +37,20 @@ def test_eight_schools(centred):
     assert jax.config.jax_enable_x64 == before
 
 
+@pytest.mark.slow
+def test_a_beta_hierarchy_is_noncentred_with_the_right_density():
+    hits, grid = np.array([3, 9, 4, 14, 6]), np.linspace(-6, 10, 800)
+
+    def model():
+        weight = numpyro.sample("weight", dist.LogNormal(2, 1))
+        chance = numpyro.sample("chance", dist.Beta(weight, 2 * weight).expand([5]))
+        numpyro.sample("hits", dist.Binomial(20, chance), obs=hits)
+
+    given = stats.betabinom.logpmf(hits[:, None], 20, np.exp(grid), 2 * np.exp(grid)).sum(0)
+    exact = special.logsumexp(stats.norm.logpdf(grid, 2) + given) + np.log(grid[1] - grid[0])
+    assert_evidence(fit(model), exact)
+
+
 def test_export_prediction_and_pickling():
     pytest.importorskip("arviz")
     cloudpickle = pytest.importorskip("cloudpickle")

@@ -37,6 +37,7 @@ ARGUMENTS = {
         dist=lambda size: pt.exp(normal(size=size)), default_transform=tr.log
     ),
     "Dirichlet": lambda: dict(a=[0.7, 2, 3]),
+    "Dirichlet sparse": lambda: dict(a=[0.3, 0.1, 0.2]),
     "Dirichlet in rows": lambda: dict(a=[1.0, 2, 3], shape=(2, 3)),
     "EulerMaruyama": lambda: dict(
         dt=0.5, sde_fn=lambda x, a: (-a * x, 0.8), sde_pars=(0.5,), init_dist=normal(), shape=4

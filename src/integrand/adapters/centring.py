@@ -7,6 +7,8 @@ JRSS B 83, 30). This changes the coordinates and their Jacobian, and never the i
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy import optimize
 
@@ -33,8 +35,13 @@ MOST_ENTRIES = 1000
 @np.errstate(all="ignore")
 def fitted_to_data(space: JointSpace, chart: Hierarchy, likelihood: Density) -> Hierarchy:
     """The chart that suits the posterior, from the one that suits the prior."""
-    names = [name for name in chart.exact + chart.near_normal if _has_funnel(chart, name)]
-    if not names or space.dim > MOST_ENTRIES or not likelihood.has_gradient:
+    if space.dim > MOST_ENTRIES or not likelihood.has_gradient:
+        return chart
+    multipliers = {name: _multipliers(space, chart, likelihood, name) for name in chart.exact}
+    names = [
+        k for k in chart.exact + chart.near_normal if _has_funnel(chart, k) or multipliers.get(k)
+    ]
+    if not names:
         return chart
     peak = _climb(space, likelihood)
     draws = np.random.default_rng(0).standard_normal((CONCAVITY_DRAWS, space.dim))
@@ -52,8 +59,11 @@ def fitted_to_data(space: JointSpace, chart: Hierarchy, likelihood: Density) -> 
         if is_concave and _is_normal_in_each_entry(chart, name):
             informed = precision > ROUNDING * precision.max()
             mean = u + np.where(informed, slope / precision, 0)
-            readings[name] = Reading(*np.reshape([mean, precision * informed], (2, *support.shape)))
-        else:
+            mean, precision = np.reshape([mean, precision * informed], (2, *support.shape))
+            factors = multipliers.get(name, ())
+            factor = math.prod(points[0][k][0] for k in factors)
+            readings[name] = Reading(mean * factor, precision / factor**2, factors)
+        elif _has_funnel(chart, name):
             moved = space.values(peak + STEP * np.eye(space.dim)[columns])[name]
             spread = (support.unconstrain(moved).diagonal() - u) / STEP
             if np.median(precision * spread**2) > 1:
@@ -67,6 +77,30 @@ def _has_funnel(chart: Hierarchy, name: str) -> bool:
         return False
     is_mixed = variable.mixes_entries and variable.shape != ()
     return name in chart.near_normal or variable.recipe.scale is None or is_mixed
+
+
+def _multipliers(
+    space: JointSpace, chart: Hierarchy, likelihood: Density, name: str
+) -> tuple[str, ...]:
+    """The scales by which the user has non-centred a variable: the data see only the product."""
+    offsets = chart.variables[name]
+    if not (offsets.is_root and offsets.shape and _is_normal_in_each_entry(chart, name)):
+        return ()
+    found, rng = [], np.random.default_rng(0)
+    for other, scale in chart.variables.items():
+        is_scale = scale.is_root and scale.bounds is not None and np.all(scale.bounds[0] == 0)
+        pairs = zip(scale.shape[::-1], offsets.shape[::-1], strict=False)
+        fits = len(scale.shape) <= len(offsets.shape) and all(a in (1, b) for a, b in pairs)
+        if is_scale and fits and not np.any(offsets.bounds[0] == 0):  # type: ignore[index]
+            point = space.values(np.tile(rng.uniform(-0.5, 0.5, space.dim), (3, 1)))
+            ratio = rng.uniform(0.5, 0.9, scale.shape)
+            point[other], point[name] = point[other].copy(), point[name].copy()
+            point[other][1:] *= ratio
+            point[name][2] /= ratio
+            before, scaled, restored = likelihood(point, 3)
+            if abs(restored - before) < ROUNDING * abs(scaled - before):
+                found.append(other)
+    return tuple(found)
 
 
 def _is_normal_in_each_entry(chart: Hierarchy, name: str) -> bool:

@@ -7,13 +7,15 @@ takes its library's unconstrained coordinates, shifted and scaled to suit draws 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Collection, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
+from integrand.adapters import near_normal
 from integrand.adapters.source import Compiler, Recipe, Site, Source, Tensors, total
 from integrand.model.declare import as_parameter
 from integrand.model.joint import Chart
@@ -49,18 +51,13 @@ class Reading(NamedTuple):
 
     mean: Array
     precision: Array
-
-
-# The rough mean and variance of the log, or the logit, of families whose shapes may vary.
-NEAR_NORMAL: dict[str, Callable[[Any, Recipe], tuple[Any, Any]]] = {
-    "beta": lambda xp, r: (xp.log(r.shapes[0] / r.shapes[1]), 1 / r.shapes[0] + 1 / r.shapes[1]),
-    "gamma": lambda xp, r: (xp.log(r.scale * r.shapes[0]), 1 / r.shapes[0]),
-    "invgamma": lambda xp, r: (xp.log(r.scale / r.shapes[0]), 1 / r.shapes[0]),
-}
+    multipliers: tuple[str, ...] = ()  # with any, it is a reading of the variable times these
 
 
 def prior_of(name: str, recipe: Recipe, shape: tuple[int, ...]) -> Parameter:
     """The parameter of a recipe whose location and scale are numbers."""
+    if recipe.family == "dirichlet":
+        return as_parameter(name, stats.dirichlet(*recipe.shapes))
     family, loc = getattr(stats, recipe.family), np.broadcast_to(recipe.loc, shape)
     return as_parameter(name, family(*recipe.shapes, loc=loc, scale=recipe.scale))
 
@@ -85,7 +82,9 @@ class Hierarchy(Chart):
         recipes = {k: v.recipe for k, v in self.variables.items() if v.recipe and k not in centred}
         self.exact = [name for name in recipes if self.variables[name].is_exact]
         self.near_normal = [
-            k for k, recipe in recipes.items() if k not in self.exact and recipe.family in NEAR_NORMAL
+            k
+            for k, recipe in recipes.items()
+            if k not in self.exact and recipe.family in near_normal.FAMILIES
         ]
         # The density of a held root is a constant, which conditioning removes.
         self.dropped = [name for name in held if source.variables[name].is_root]
@@ -134,8 +133,14 @@ class Hierarchy(Chart):
     def leaks(self, base: Values, count: int) -> list[str]:
         if np.isfinite(self.forward(base, count)[1]).all():
             return []
-        terms = self.compiler.run("terms", lambda inputs: self._walk(inputs)[1], base, count)
-        return [name for name, term in terms.items() if not np.isfinite(term).all()]
+        middle, names = Space(self.base).values(np.zeros((count, Space(self.base).dim))), []
+        for name in [name for name, variable in self.variables.items() if not variable.is_root]:
+            # In the middle of its own prior nothing overflows, so only its parents can be at fault.
+            inputs = base | {name: middle[name]}
+            terms = self.compiler.run("terms", lambda x: self._walk(x)[1], inputs, count)
+            if not np.isfinite(terms[name]).all():
+                names.append(name)
+        return names
 
     def complete(self, values: Tensors) -> Tensors:
         """The tensors of all the source's variables."""
@@ -151,20 +156,25 @@ class Hierarchy(Chart):
     def _walk(self, base: Tensors) -> tuple[Tensors, Tensors]:
         """The values, and each variable's term of the log factor."""
         xp, values, terms = self.source.xp, self.complete(base), {}
+        # A multiplier is a root, so it has no reading, but it may come later in the model.
+        is_multiplied = any(reading.multipliers for reading in self.readings.values())
+        roots = Hierarchy(self.source, self.held)._walk(base)[0] if is_multiplied else {}
 
         def choose(site: Site) -> Any:
             name, recipe = site.name, site.recipe
             if recipe is not None and name in self.exact + self.near_normal:
-                loc, scale, shift, shrinkage = self._placement(name, recipe)
+                loc, scale, shift, shrinkage = self._placement(name, recipe, roots)
                 z, w = base[name], shift + shrinkage * base[name]
                 inner = loc + scale * w
+                # A density taken from the value would lose a narrow neck to rounding.
+                is_invalid = total(xp, [xp.sign(x) < 0 for x in (recipe.scale, *recipe.shapes)]) > 0
+                parts = [xp.where(is_invalid, -np.inf, 0.0)]
                 if name in self.near_normal:
-                    values[name], log_jacobian = site.constrain(inner)
-                    parts = [log_jacobian, xp.log(scale * shrinkage * ROOT_TWO_PI) + z**2 / 2]
+                    values[name] = site.constrain(inner)[0]
+                    own = near_normal.log_density(self.source, recipe, w)
+                    parts.append(own + xp.log(shrinkage * ROOT_TWO_PI) + z**2 / 2)
                 else:
-                    # The density is the base's: one taken from the value would lose a narrow neck.
                     values[name] = inner if recipe.outer is None else recipe.outer[0](inner)
-                    parts = [xp.where(xp.any(xp.sign(scale) < 0), -np.inf, 0.0)]
                     if name in self.readings:
                         parts.append(xp.log(shrinkage) + (z**2 - w**2) / 2)
                 terms[name] = total(xp, parts)
@@ -174,7 +184,7 @@ class Hierarchy(Chart):
 
         self.source.walk(choose)
         for name, term in self.source.log_priors(values).items():
-            if name not in self.exact and name not in self.dropped:
+            if name not in self.exact + self.near_normal + self.dropped:
                 terms[name] = total(xp, [terms.get(name, 0.0)]) + xp.sum(term)
         return values, terms
 
@@ -184,7 +194,7 @@ class Hierarchy(Chart):
         def choose(site: Site) -> Any:
             name, recipe, value = site.name, site.recipe, values[site.name]
             if recipe is not None and name in self.exact + self.near_normal:
-                loc, scale, shift, shrinkage = self._placement(name, recipe)
+                loc, scale, shift, shrinkage = self._placement(name, recipe, values)
                 inner = value if recipe.outer is None else recipe.outer[1](value)
                 inner = site.unconstrain(value) if name in self.near_normal else inner
                 base[name] = ((inner - loc) / scale - shift) / shrinkage
@@ -195,17 +205,19 @@ class Hierarchy(Chart):
         self.source.walk(choose)
         return {name: base[name] for name in self.variables}
 
-    def _placement(self, name: str, recipe: Recipe) -> tuple[Any, Any, Any, Any]:
+    def _placement(self, name: str, recipe: Recipe, known: Tensors) -> tuple[Any, Any, Any, Any]:
         """The prior's location and scale, and in those units, the same given any reading."""
         xp, loc, scale = self.source.xp, recipe.loc, recipe.scale
         if name in self.near_normal:
-            loc, variance = NEAR_NORMAL[recipe.family](xp, recipe)
+            loc, variance = near_normal.moments(xp, recipe)
             scale = xp.sqrt(variance)
         if name not in self.readings:
             return loc, scale, 0.0, 1.0
-        mean, precision = self.readings[name]
-        variance = 1 / (1 + scale**2 * precision)
-        return loc, scale, (mean - loc) * precision * scale * variance, xp.sqrt(variance)
+        mean, precision, multipliers = self.readings[name]
+        factor = math.prod((known[multiplier] for multiplier in multipliers), start=1.0)
+        variance = 1 / (1 + (factor * scale) ** 2 * precision)
+        shift = (mean - factor * loc) * precision * factor * scale * variance
+        return loc, scale, shift, xp.sqrt(variance)
 
     def _rescaled(self, rough: Space) -> dict[str, Parameter]:
         """Bases for the variables with no recipe, from draws given the middle of the rest.

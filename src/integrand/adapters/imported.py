@@ -33,9 +33,8 @@ class SourceDensity(Density):
     @cached_property
     def has_gradient(self) -> bool:  # type: ignore[override]
         """False if the model uses code that its library cannot differentiate."""
-        variables = self.chart.variables.items()
-        values = {name: np.ones((1, *variable.shape)) for name, variable in variables}
-        base = {name: np.ones((1, *variable.free_shape)) for name, variable in variables}
+        values = {name: np.ones((1, *v.shape)) for name, v in self.chart.variables.items()}
+        base = {name: np.ones((1, *p.support.shape)) for name, p in self.chart.base.items()}
         try:
             self.with_gradient(values, 1)
             self.chart.pull_back(base, values, 1)

@@ -105,6 +105,9 @@ class NumPyroSource(Source):
     def xp(self) -> Any:
         return require("jax.numpy")
 
+    def log_gamma(self, x: Any) -> Any:
+        return require("jax.scipy.special").gammaln(x)
+
     def walk(self, choose: Callable[[Site], Any]) -> None:
         scanned = {name: choose(site) for name, site in self._scanned.items()}
         with _choosing(lambda message: choose(sites.site_of(message))):

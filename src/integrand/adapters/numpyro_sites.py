@@ -270,6 +270,8 @@ def _recipe(message: Message) -> Recipe | None:
             return Recipe("invgamma", scale=d.rate, shapes=(d.concentration,))
         case "Beta" | "BetaProportion":
             return Recipe("beta", shapes=(d.concentration1, d.concentration0))
+        case "Dirichlet" if len(message["fn"].shape()) == 1:
+            return Recipe("dirichlet", shapes=(d.concentration,))
         case "Uniform":
             return Recipe("uniform", d.low, d.high - d.low)
         case "GaussianRandomWalk":

@@ -244,6 +244,8 @@ def _recipe(rv: Any, constrain: Any, unconstrain: Any) -> Recipe | None:
             return Recipe(family, scale=arguments[1], shapes=(arguments[0],))
     if is_family(rv, "Beta"):
         return Recipe("beta", shapes=tuple(arguments))
+    if is_family(rv, "Dirichlet") and rv.ndim == 1:
+        return Recipe("dirichlet", shapes=tuple(arguments))
     if is_family(rv, "Uniform"):
         low, high = (x.astype("float64") for x in arguments)
         return Recipe("uniform", low, high - low)

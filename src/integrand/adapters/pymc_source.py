@@ -79,6 +79,9 @@ class PyMCSource(Source):
     def xp(self) -> Any:
         return require("pytensor.tensor")
 
+    def log_gamma(self, x: Any) -> Any:
+        return self.xp.gammaln(x)
+
     def walk(self, choose: Callable[[Site], Any]) -> None:
         values: Tensors = {}
         for name in self._order:
@@ -131,7 +134,7 @@ class PyMCSource(Source):
         finally:
             jax.config.update("jax_enable_x64", was_x64)
         # Python's floats would take on the single precision of PyTensor's constants.
-        return lambda point: converted(*[jax.numpy.asarray(point[k], 'float64') for k in shapes])[0]
+        return lambda point: converted(*[jax.numpy.asarray(point[k], "float64") for k in shapes])[0]
 
     def draw(
         self, names: Collection[str], given: Values, count: int, rng: np.random.Generator

@@ -111,6 +111,10 @@ class Source(ABC):
         """The library's counterpart of NumPy."""
 
     @abstractmethod
+    def log_gamma(self, x: Any) -> Any:
+        """The log of the gamma function."""
+
+    @abstractmethod
     def walk(self, choose: Callable[[Site], Any]) -> None:
         """Run the model, with each latent variable set to what `choose` returns."""
 

@@ -93,7 +93,8 @@ class JointSpace(Space):
             raise OptionError(f"{unknown} are not among the parameters {list(self.parameters)}.")
         z = default.copy()
         # In the model's order, so that what is left out follows the values that it depends on.
-        for name, _, columns in self.blocks():
+        # Twice, since a variable's coordinates may depend on a scale that comes later.
+        for name, _, columns in [*self.blocks()] * 2:
             if name in point:
                 value = shaped(name, point[name], self.parameters[name])[None]
                 z[columns] = self.invert(self.values(z[None]) | {name: value})[0, columns]
