@@ -227,7 +227,7 @@ def no_mode(surface: Target, what: str, point: Array, flaw: Flaw) -> ModelError:
         fault = f"it peaks on a boundary, or {fault}"
         remedy = (
             "A boundary-avoiding prior (integrand.boundary_avoiding) keeps a mode inside, and a "
-            "hierarchy needs its non-centred form."
+            "hierarchy needs its non-centred form or integrand.marginalize."
         )
     return ModelError(
         f"The {what} has no smooth mode. Near {surface.describe(point)}, {fault}, along "

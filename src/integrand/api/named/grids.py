@@ -8,8 +8,8 @@ from typing import Any, get_args
 from integrand.api.named.measure import (
     Reference,
     against,
-    checked,
     measured,
+    measured_as,
     require_choice,
     require_usable,
 )
@@ -89,7 +89,6 @@ def quadrature(
             own, signed = method.adapted(target, modes, rule, count, run.rng)
         if signed is None:
             return measured(run, own, check, run.hints(start))
-        outcome, reference = checked(run, own, check, run.hints(start))
-    result = SparseResult(model, outcome, target.calls, run.seed, reference)
+        result = measured_as(SparseResult, run, own, check, run.hints(start))
     result._signed = signed
     return result

@@ -13,8 +13,8 @@ from scipy import stats
 from integrand.api.named.measure import (
     Reference,
     against,
-    checked,
     distance_from,
+    measured_as,
     require_choice,
     require_usable,
 )
@@ -178,7 +178,6 @@ def laplace(
     with running(model, rng, progress, max_calls) as run:
         modes = modes_of(run, scale, start, n_starts)
         own = method.laplace(run.target, modes, np.inf if df is None else df, refine, run.rng)
-        outcome, reference = checked(run, own, check, run.hints(start))
-    result = LaplaceResult(model, outcome, run.target.calls, run.seed, reference)
+        result = measured_as(LaplaceResult, run, own, check, run.hints(start))
     result._modes = modes
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from integrand.model.model import Model
 from integrand.records import Array, Estimate, Outcome
 
 Reference: TypeAlias = bool | Result
+Front = TypeVar("Front", bound=Result)
 
 # The first reference is rough. It is sharpened only if it blurs the distance that it finds.
 FIRST_GOAL = Goal(0.03, 2000)
@@ -115,6 +116,15 @@ def measured(
     """The result for `checked`."""
     outcome, reference = checked(run, own, check, hints, floor)
     return result_for(run.target.model, outcome, run.target.calls, run.seed, reference)
+
+
+def measured_as(
+    front: type[Front], run: Run, own: Outcome, check: Reference, hints: Array | None = None
+) -> Front:
+    """The same as a method's own kind of result, which keeps what the model's kind offers."""
+    plain = measured(run, own, check, hints)
+    kind: Any = front if type(plain) is Result else type(front.__name__, (front, type(plain)), {})
+    return kind(plain.model, plain._outcome, plain.calls, plain.seed, plain.reference)
 
 
 def _unmeasured(own: Outcome, why: str) -> Outcome:

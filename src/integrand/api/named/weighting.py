@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from integrand.api.named.measure import Reference, against, checked, require_usable
+from integrand.api.named.measure import Reference, against, measured_as, require_usable
 from integrand.api.named.proposals import proposed
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
@@ -110,7 +110,6 @@ def importance(
         own, raw = method.importance(
             run.target, *proposed(model, proposal, n_draws, run.rng), smooth
         )
-        outcome, reference = checked(run, own, check)
-    result = ImportanceResult(model, outcome, run.target.calls, run.seed, reference)
+        result = measured_as(ImportanceResult, run, own, check)
     result.log_weights = raw
     return result
