@@ -51,10 +51,10 @@ def test_bridge_finds_the_integral_and_keeps_the_draws():
 def test_own_error_covers_at_its_stated_rate(memory):
     model, scores = gammas(), []
     for seed in range(60):
-        outcome = ig.bridge(model, gamma_draws(seed, memory), check=False, rng=seed)._outcome
-        own = outcome.estimates["unchecked"]
+        result = ig.bridge(model, gamma_draws(seed, memory), check=False, rng=seed)
+        own = result.estimates["unchecked"]
         scores.append(own.value / own.error)
-        assert not outcome.failures
+        assert all(check.passed for check in result.diagnostics.values())
     # The root mean square of 60 standard normals is within 0.3 of one, but for one time in 1,000.
     assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.3
 

@@ -43,7 +43,7 @@ PROPOSALS = {
 @pytest.mark.parametrize("kind", PROPOSALS)
 def test_each_kind_of_proposal_gives_the_evidence(kind):
     result = ig.importance(MODEL, PROPOSALS[kind](), check=False, rng=1)
-    own = result._outcome.estimates["raw"]
+    own = result.estimates["raw"]
     assert abs(result.log_integral.value - PROBLEM.log_evidence) < 4 * own.error < 0.15
     assert abs(result.expect("rate").value - 23 / 6) < 4 * POSTERIOR.std() / np.sqrt(result.ess)
 

@@ -50,9 +50,9 @@ def test_thermodynamic_and_stepping_stones_are_within_their_own_errors(name, ref
     result = ig.thermodynamic(
         sweep.as_model(problem), reference=reference, n_particles=32, check=False, rng=0
     )
-    for own in result._outcome.estimates.values():
+    for own in result.estimates.values():
         assert abs(own.value - problem.log_evidence) < 4 * own.error < 1
-    assert set(result._outcome.estimates) == {"stepping_stone", "unchecked"}
+    assert set(result.estimates) == {"stepping_stone", "unchecked"}
 
 
 @pytest.mark.parametrize("method", [ig.smc, ig.thermodynamic])
@@ -60,7 +60,7 @@ def test_own_error_of_tempering_covers_at_its_stated_rate(method):
     model = ig.Model(lambda x: -8 * (x - 1) ** 4, {"x": stats.norm()}, vectorized=True)
     truth = np.log(stats.norm.expect(lambda x: np.exp(-8 * (x - 1) ** 4)))
     owns = [
-        method(model, n_particles=32, check=False, rng=seed)._outcome.estimates["unchecked"]
+        method(model, n_particles=32, check=False, rng=seed).estimates["unchecked"]
         for seed in range(30)
     ]
     # The root mean square of 30 standard normals is within 0.45 of one, but one time in 1,000.
@@ -86,3 +86,37 @@ def test_nan_within_the_mass_is_a_mistake(method):
     )
     with pytest.raises(ig.IntegrandError, match="NaN"):
         method(model, rng=0)
+
+
+def test_methods_keep_to_the_bounds_of_a_prior_transform():
+    def log_likelihood(x):
+        assert np.all((x >= 0) & (x <= 5))
+        return -((x - [-1, 2.5]) ** 2).sum(-1) * 2
+
+    model = ig.from_prior_transform(log_likelihood, lambda u: 5 * u, ["a", "b"], vectorized=True)
+    with pytest.warns(ig.AccuracyWarning, match="boundary of a"):
+        found = ig.maximum_likelihood(model, rng=0)
+    assert found.point == pytest.approx({"a": 0, "b": 2.5}, abs=1e-4)
+    assert found.standard_errors["b"] == pytest.approx(0.5, rel=1e-3)
+
+    truth = np.log(np.pi / 2 * stats.norm.cdf(-2) / 25)
+    bound = ig.variational(model, check=False, rng=0)
+    assert truth - 0.1 < bound.log_integral.value < truth
+    sampled = ig.importance(model, bound, check=False, rng=0).estimates["raw"]
+    assert abs(sampled.value - truth) < 4 * sampled.error < 0.05
+
+
+def test_laplace_of_a_numpyro_hierarchy_is_made_as_the_model_was_written():
+    numpyro = pytest.importorskip("numpyro")
+    normal, y = numpyro.distributions.Normal, np.array([1.0, -0.5, 2.0])
+
+    def hierarchy():
+        mean = numpyro.sample("mean", normal(0.0, 2.0))
+        effects = numpyro.sample("effects", normal(mean, 0.5).expand([3]))
+        numpyro.sample("y", normal(effects, 1.0), obs=y)
+
+    model = ig.from_numpyro(hierarchy)
+    truth = stats.multivariate_normal(cov=4 + 1.25 * np.eye(3)).logpdf(y)
+    for method in (ig.laplace, ig.quadrature):
+        found = method(model, check=False, rng=0).log_evidence.value
+        assert found == pytest.approx(truth, abs=1e-5)

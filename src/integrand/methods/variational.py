@@ -36,7 +36,7 @@ WALL = 1e6
 
 
 def variational(
-    target: Target, summit: Summits, family: Family, rng: np.random.Generator
+    target: Target, chart: ScaleChart, summit: Summits, family: Family, rng: np.random.Generator
 ) -> Outcome:
     """Maximise the bound over fixed draws, and double them until fresh ones gain nothing.
 
@@ -44,7 +44,7 @@ def variational(
     Broderick 2024, JMLR 25, 18). It starts from the normal at `summit`.
     """
     target.enter("optimising the bound")
-    chart, dim = ScaleChart(target.model), target.dim
+    dim = target.dim
     surface, start = charted(target, chart), carried(chart, summit)
     mean, frame = start.points[0], start.factors[0]
     if not np.isfinite(start.log_masses[0]):

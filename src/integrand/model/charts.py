@@ -17,7 +17,7 @@ from integrand.model.parameter import Parameter
 from integrand.model.space import Space
 from integrand.model.supports import Box, Correlation, Covariance, Simplex
 from integrand.model.univariate import Uniform
-from integrand.records import Array
+from integrand.records import Array, Values
 
 NamedScale: TypeAlias = Literal["unconstrained", "natural"]
 
@@ -149,3 +149,33 @@ class ScaleChart(Space):
 
     def from_standard(self, z: Array) -> Array:
         return self.invert(self.standard.values(z))
+
+
+class Scores(ScaleChart):
+    """The standard coordinates themselves, for a model whose bounds only its own map knows."""
+
+    def __init__(self, model: Model, kind: type[Unconstrained] = Unconstrained) -> None:
+        Space.__init__(self, model.parameters)
+        self.model, self.standard, self._is_weighted = model, model.space(), kind is not Unweighted
+        self.centre, self.spread = np.zeros(self.dim), np.ones(self.dim)
+
+    def transform(self, z: Array) -> tuple[Values, Array]:
+        values, log_weight = self.standard.transform(z)
+        return values, log_weight if self._is_weighted else np.zeros(len(z))
+
+    def invert(self, values: Values) -> Array:
+        return self.standard.invert(values)
+
+    def log_jacobian(self, v: Array) -> Array:
+        return log_volume(self.model, v)
+
+    def to_standard(self, v: Array) -> Array:
+        return v
+
+    def from_standard(self, z: Array) -> Array:
+        return z
+
+
+def log_volume(model: Model, z: Array) -> Array:
+    """The log Jacobian from standard coordinates to the free entries."""
+    return model.space().transform(z)[1] - model.space("natural").transform(z)[1]

@@ -7,13 +7,14 @@ from typing import get_args
 
 import numpy as np
 
+from integrand.adapters.prior_transform import CubeModel
 from integrand.api.named.measure import require_choice
 from integrand.api.running import Run, Seed, Start, require_count, require_positive, running
 from integrand.engine.explore import explore, search_modes
 from integrand.engine.modes import Modes, is_costly, lone_mode, smooth_modes
 from integrand.errors import AccuracyWarning
 from integrand.methods import likelihood
-from integrand.model.charts import NamedScale, ScaleChart, Unweighted
+from integrand.model.charts import NamedScale, ScaleChart, Scores, Unconstrained, Unweighted
 from integrand.model.model import Model
 from integrand.numerics.climb import Summits
 from integrand.numerics.clusters import fit_normal
@@ -26,6 +27,11 @@ def require_search(scale: NamedScale, n_starts: int | None) -> None:
     require_choice(get_args(NamedScale), scale=scale)
     if n_starts is not None:
         require_count(n_starts=n_starts)
+
+
+def unbounded_chart(model: Model, kind: type[Unconstrained] = Unconstrained) -> ScaleChart:
+    """Coordinates in which every point is inside the supports."""
+    return (Scores if isinstance(model, CubeModel) else ScaleChart)(model, kind)
 
 
 def modes_of(
@@ -155,7 +161,7 @@ def _maximum(
 ) -> Mode:
     require_search(scale, n_starts)
     with running(model, rng, progress, max_calls) as run:
-        chart, hints = ScaleChart(model, Unweighted), run.hints(start)
+        chart, hints = unbounded_chart(model, Unweighted), run.hints(start)
         surface = charted(run.target, chart, with_prior=False)
         if surface.dim == 0:
             return _without_parameters(surface, scale)

@@ -6,7 +6,7 @@ import numbers
 from typing import get_args
 
 from integrand.api.named.measure import Reference, measured, require_choice, require_usable
-from integrand.api.named.modes import lumps_of
+from integrand.api.named.modes import lumps_of, unbounded_chart
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
 from integrand.errors import OptionError
@@ -37,7 +37,9 @@ def variational(
     require_choice(get_args(Family), family=family)
     with running(model, rng, progress, max_calls) as run:
         found = lumps_of(run, start, n_starts)
-        own = variational_method.variational(run.target, found[:1], family, run.rng)
+        own = variational_method.variational(
+            run.target, unbounded_chart(model), found[:1], family, run.rng
+        )
         return measured(run, own, check, run.hints(start))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from integrand.api.result import Result
 from integrand.errors import ModelError, OptionError
-from integrand.model.charts import Natural, ScaleChart
+from integrand.model.charts import Natural, ScaleChart, log_volume
 from integrand.model.declare import as_parameter
 from integrand.model.model import Model
 from integrand.model.parameter import log_standard_normal
@@ -120,7 +120,7 @@ def _from_result(
     if result.model is model:
         return points, log_density
     values = result.model.space().values(points)
-    return _located(model, values, log_density - _log_volume(result.model, points))
+    return _located(model, values, log_density - log_volume(result.model, points))
 
 
 def _located(model: Model, values: Values, log_density: Array) -> tuple[Array, Array]:
@@ -129,14 +129,9 @@ def _located(model: Model, values: Values, log_density: Array) -> tuple[Array, A
     inside = np.isfinite(log_density)
     for name, parameter in model.parameters.items():
         inside &= np.isfinite(parameter.support.unconstrain(values[name])).all(1)
-    points, log_volume = np.full((len(inside), space.dim), np.nan), np.zeros(len(inside))
+    points, log_volumes = np.full((len(inside), space.dim), np.nan), np.zeros(len(inside))
     if inside.any():
         points[inside] = space.invert({name: value[inside] for name, value in values.items()})
         inside &= np.isfinite(points).all(1)
-        log_volume[inside] = _log_volume(model, points[inside])
-    return points, log_density + log_volume
-
-
-def _log_volume(model: Model, points: Array) -> Array:
-    """The log Jacobian from standard coordinates to the free entries."""
-    return model.space().transform(points)[1] - model.space("natural").transform(points)[1]
+        log_volumes[inside] = log_volume(model, points[inside])
+    return points, log_density + log_volumes

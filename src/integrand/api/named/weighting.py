@@ -70,7 +70,8 @@ class ImportanceResult(Result):
         # Sorting by exponential waiting times is drawing one after another.
         waits = np.log(np.random.default_rng(rng).standard_exponential(len(self.weights)))
         rows = np.argsort(waits - np.log(self.weights))[:n]
-        return {name: value[rows] for name, value in self.points.items()}
+        values = {name: value[rows] for name, value in self.points.items()}
+        return values | self.model.derived(values, n, self._listed)
 
 
 def importance(
