@@ -9,12 +9,19 @@ import numpy as np
 from integrand.engine.explore import Survey, unexplained
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
+from integrand.engine.regions import MOST_POINTS
 from integrand.engine.search import as_mixture
 from integrand.engine.shapes import DEBUG, Shapes, refit
 from integrand.numerics.clusters import fit_normal
 from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
-from integrand.numerics.weights import effective_size, log_mean_exp, log_weights, normalised, resample
+from integrand.numerics.weights import (
+    effective_size,
+    log_mean_exp,
+    log_weights,
+    normalised,
+    resample,
+)
 from integrand.records import Array, Sample
 from integrand.run.target import Target
 
@@ -49,17 +56,32 @@ class Learner:
         # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
         space = target.space
         self._precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
-        self.efficiency, self.batch_size, self.rounds = 0.0, max(FIRST_BATCH, 6 * target.dim * (1 + min(len(survey.search.relevant), 4))), 0
-        self.best_efficiency, self._largest_batch = 0.0, LARGEST_BATCH * (target.dim + 3)
+        self.efficiency, self.batch_size, self.rounds = (
+            0.0,
+            max(FIRST_BATCH, 6 * target.dim * (1 + min(len(survey.search.relevant), 4))),
+            0,
+        )
+        self.best_efficiency, self._largest_batch = (
+            0.0,
+            min(LARGEST_BATCH * (target.dim + 3), MOST_POINTS),
+        )
         laplace = as_mixture(survey.search.relevant, 1.0 if survey.cloud is None else 0.7)
-        self.shapes = Shapes(laplace, laplace, laplace, as_mixture(survey.search.relevant, 0.4), laplace)
+        self.shapes = Shapes(
+            laplace, laplace, laplace, as_mixture(survey.search.relevant, 0.4), laplace
+        )
         if (cloud := survey.cloud) is not None:
             self.pool.add_chains(cloud.points[None], cloud.log_density[None])
             stray = cloud.points[unexplained(survey.search, cloud.points, cloud.log_density)]
-            home = as_mixture(survey.search.modes).responsibilities(stray).argmax(0) if len(stray) else np.empty(0, int)
+            home = (
+                as_mixture(survey.search.modes).responsibilities(stray).argmax(0)
+                if len(stray)
+                else np.empty(0, int)
+            )
             for k in np.flatnonzero(np.bincount(home) > 2 + target.dim / 2):
                 share = np.count_nonzero(home == k) / len(cloud.points)
-                self.shapes = self.shapes.plus(self.normal_around(stray[home == k]), min(share, 0.9))
+                self.shapes = self.shapes.plus(
+                    self.normal_around(stray[home == k]), min(share, 0.9)
+                )
         self.proposal = self._guarded(self.shapes.best)
 
     def normal_around(self, points: Array) -> Mixture:
@@ -79,12 +101,16 @@ class Learner:
         # Few points have no shape of their own, so each borrows that of its nearest region. It
         # shrinks until it is about as dense as the posterior is there.
         nearest = regions.responsibilities(points[rows]).argmax(0)
-        log_height = log_density[first][rows] - self.pool.weighted().log_integral - np.log(PATCH_SHARE)
+        log_height = (
+            log_density[first][rows] - self.pool.weighted().log_integral - np.log(PATCH_SHARE)
+        )
         log_volume = -log_height - regions.dim / 2 * np.log(2 * np.pi)
         shrink = np.exp(np.fmin(log_volume - regions.log_volumes[nearest], 0) / regions.dim)
         factors = regions.factors[nearest] * np.maximum(shrink, 1e-6)[:, None, None]
         self.patches.append(Mixture.of_normals(np.ones(len(rows)), points[rows], factors))
-        self.shapes = replace(self.shapes, balanced=Mixture.join([self.shapes.balanced, self.patches[-1]], [4, 1]))
+        self.shapes = replace(
+            self.shapes, balanced=Mixture.join([self.shapes.balanced, self.patches[-1]], [4, 1])
+        )
         if len(points) > 2 * regions.dim + 8:
             self.add_lump(self.normal_around(points), PATCH_SHARE)
         self.proposal = self._guarded(self.shapes.best)
@@ -131,14 +157,28 @@ class Learner:
         chance = np.minimum(1, self._largest_batch * np.maximum(weights, 0.5 / len(weights)))
         rows = self.rng.random(len(weights)) < chance
         points = sample.points[rows]
-        self.pool.add_draws(points, sample.log_density[rows], self.proposal, self.proposal.log_density(points), 1 / chance[rows])
+        self.pool.add_draws(
+            points,
+            sample.log_density[rows],
+            self.proposal,
+            self.proposal.log_density(points),
+            1 / chance[rows],
+        )
         self.refit()
 
     def refit(self) -> None:
         thorough = self.efficiency < FAIR and self.rounds > 1 and self.shapes.mismatch > GOOD_MATCH
         self._probe_flows()
         pool, modes = self.pool.weighted(), self.survey.search.modes
-        self.shapes = refit(self.shapes, pool, self.pool.witnesses(self.target.dim), modes, self._precedence, thorough, self.rng)
+        self.shapes = refit(
+            self.shapes,
+            pool,
+            self.pool.witnesses(self.target.dim),
+            modes,
+            self._precedence,
+            thorough,
+            self.rng,
+        )
         self.proposal = self._guarded(self.shapes.best)
 
     def chains(self, count: int) -> Chains:
@@ -171,11 +211,17 @@ class Learner:
     def _probe_flows(self) -> None:
         """Evaluate points far along the coordinates that drive others, such as down a funnel's neck."""
         flows, rng = self.shapes.balanced, self.rng
-        drivers = [np.concatenate([np.empty(0, int), *(layer.drivers for layer in bends)]) for bends in flows.layers]
+        drivers = [
+            np.concatenate([np.empty(0, int), *(layer.drivers for layer in bends)])
+            for bends in flows.layers
+        ]
         weights = flows.weights * [len(axes) > 0 for axes in drivers]
         if weights.any() and self.shapes.mismatch < CLOSE_MATCH:
             component = resample(weights, min(self.batch_size // 8, 16 * flows.dim), rng)
-            latent, rows = rng.standard_normal((len(component), flows.dim)), np.arange(len(component))
+            latent, rows = (
+                rng.standard_normal((len(component), flows.dim)),
+                np.arange(len(component)),
+            )
             axes = [drivers[k][rng.integers(len(drivers[k]))] for k in component]
             latent[rows, axes] = np.sign(latent[rows, axes]) * rng.uniform(*PROBE_RANGE, len(rows))
             points = flows.from_latent(component, latent)
@@ -187,7 +233,9 @@ class Learner:
         points = scout.draw(count, self.rng)
         log_density, log_scout = self.target(points), scout.log_density(points)
         log_weight = log_weights(log_density, log_scout)
-        log_own = log_weights(log_density, self.proposal.log_density(points)) - log_mean_exp(log_weight)
+        log_own = log_weights(log_density, self.proposal.log_density(points)) - log_mean_exp(
+            log_weight
+        )
         # Far larger weights than the final sample will meet are the audit's business.
         second_moment = normalised(log_weight) @ np.exp(np.minimum(log_own, np.log(count)))
         self.efficiency = float(np.nan_to_num(min(1 / second_moment, 1 - TAIL_SHARE / 2)))

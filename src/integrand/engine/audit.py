@@ -43,13 +43,20 @@ def ceiling_for(draws: float) -> float:
 
 
 def audit(
-    target: Target, proposal: Mixture, pool: Weighted, suspects: tuple[Array, Array], ceiling: float, rng: np.random.Generator
+    target: Target,
+    proposal: Mixture,
+    pool: Weighted,
+    suspects: tuple[Array, Array],
+    ceiling: float,
+    rng: np.random.Generator,
 ) -> Findings:
     """Run the chains from the pool, and from any `suspects`, given with their log densities."""
     target.enter("auditing")
 
     def log_goal(points: Array, log_density: Array, log_guide: Array) -> Array:
-        return log_density + np.clip(log_density - log_guide - pool.log_integral, 0, np.log(ceiling))
+        return log_density + np.clip(
+            log_density - log_guide - pool.log_integral, 0, np.log(ceiling)
+        )
 
     library = resample(pool.weights, 512, rng)
     starts = _starts(proposal, pool, library, rng)
@@ -87,7 +94,9 @@ def _watched(chains: Chains, steps: int, ceiling: float) -> Findings:
         "time that chains spent where the proposal is thin",
         "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model.",
     )
-    return Findings(points[missed], log_density[missed], check, float((missed / pull).sum() / (1 / pull).sum()))
+    return Findings(
+        points[missed], log_density[missed], check, float((missed / pull).sum() / (1 / pull).sum())
+    )
 
 
 def _starts(proposal: Mixture, pool: Weighted, library: Array, rng: np.random.Generator) -> Array:

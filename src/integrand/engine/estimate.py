@@ -21,8 +21,9 @@ from integrand.run.target import Target
 REPLICATES = 64
 # The tail shape beyond which a mean of weights cannot be trusted (Vehtari et al. 2024).
 PARETO_LIMIT = 0.7
-# Weights this close to their mean have no tail to speak of, whatever shape is fitted to them.
-LIGHT_TAIL = 10.0
+# If no draw holds this much of the integral, the weights have no tail to speak of, whatever shape
+# is fitted to them. What that shape implies still goes into the error.
+LIGHT_TAIL = 0.005
 # No draw may carry more of the integral than this.
 LARGEST_SHARE = 0.02
 # Points are drawn in pieces of about this many entries, which bounds the work arrays.
@@ -72,7 +73,7 @@ def beyond_largest(checks: dict[str, Check]) -> float:
 
 def weight_checks(sample: Sample) -> dict[str, Check]:
     weights = np.nan_to_num(normalised(sample.log_weight))
-    is_light = weights.max() < LIGHT_TAIL / max(effective_size(weights), 1)
+    is_light = weights.max() < LIGHT_TAIL
     remedy = (
         "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model."
     )

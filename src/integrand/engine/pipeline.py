@@ -59,7 +59,9 @@ def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
     target, sightings = learner.target, Sightings(learner.target, learner.survey)
     is_patched = False
     for _ in range(MOST_REPAIRS + 1):
-        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left), insist=is_patched)
+        learner.learn(
+            goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left), insist=is_patched
+        )
         is_patched = False
         if learner.efficiency < HOPELESS:
             if learner.best_efficiency < 2 * HOPELESS:
@@ -78,14 +80,28 @@ def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
         suspects = np.vstack([points, starved.points]), np.concatenate([heights, starved.heights])
         findings = audit(target, learner.proposal, pool, suspects, ceiling, learner.rng)
         if DEBUG:
-            print("audit", findings.check.figure, findings.unseen_mass, target.calls, len(points), len(starved))
+            print(
+                "audit",
+                findings.check.figure,
+                findings.unseen_mass,
+                target.calls,
+                len(points),
+                len(starved),
+            )
         if is_patched := not findings.check.passed:
             learner.patch(findings.points, findings.log_density)
             continue
 
         outcome = _sampled(learner, goal, planned, findings)
         if DEBUG:
-            print("sample", len(outcome.sample.points), outcome.log_integral, outcome.error, outcome.ess, {k: round(c.figure, 4) for k, c in outcome.checks.items()})
+            print(
+                "sample",
+                len(outcome.sample.points),
+                outcome.log_integral,
+                outcome.error,
+                outcome.ess,
+                {k: round(c.figure, 4) for k, c in outcome.checks.items()},
+            )
         is_short = goal.shortfall(outcome.error, outcome.ess) > 1
         if not outcome.failures and (not is_short or target.calls_left < planned):
             return outcome
@@ -113,9 +129,7 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -
             break
         size = min(size, 2 * drawn)
     checks["audit"] = findings.check
-    return Outcome(
-        METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen
-    )
+    return Outcome(METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen)
 
 
 def _described(outcome: Outcome, learner: Learner) -> Outcome:

@@ -52,11 +52,18 @@ class Pool:
         self._witnesses: list[tuple[Array, Array]] = []
 
     def add_draws(
-        self, points: Array, log_density: Array, source: Mixture, log_source: Array, stands_for: Array | None = None
+        self,
+        points: Array,
+        log_density: Array,
+        source: Mixture,
+        log_source: Array,
+        stands_for: Array | None = None,
     ) -> None:
         held_out = np.arange(len(points)) % HOLD_OUT_EVERY == 0
         stands_for = np.ones(len(points)) if stands_for is None else stands_for
-        self._add(_Batch(points, log_density, held_out, stands_for, source, {self._added: log_source}))
+        self._add(
+            _Batch(points, log_density, held_out, stands_for, source, {self._added: log_source})
+        )
 
     def add_chains(self, points: Array, log_density: Array) -> None:
         """Add states (steps, chains, d) and their log densities (steps, chains)."""
@@ -64,7 +71,9 @@ class Pool:
         flat = np.concatenate(points)
         # A point that is in several chains must not be both trained on and held out.
         _, first, copy_of = np.unique(flat.sum(1), return_index=True, return_inverse=True)
-        self._add(_Batch(flat, log_density.ravel(), held_out[first][copy_of], np.ones(len(flat)), None))
+        self._add(
+            _Batch(flat, log_density.ravel(), held_out[first][copy_of], np.ones(len(flat)), None)
+        )
 
     def add_witnesses(self, points: Array, log_density: Array) -> None:
         """Add points that were chosen and not drawn. They have no weight, but their densities tell."""

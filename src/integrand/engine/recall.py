@@ -31,7 +31,9 @@ class Sightings:
     def __init__(self, target: Target, survey: Survey) -> None:
         self.target, self.search, cloud = target, survey.search, survey.cloud
         self.points = np.vstack([self.search.peaks.points, *([cloud.points] if cloud else [])])
-        self.heights = np.concatenate([self.search.peaks.heights, *([cloud.log_density] if cloud else [])])
+        self.heights = np.concatenate(
+            [self.search.peaks.heights, *([cloud.log_density] if cloud else [])]
+        )
 
     def overlooked(self, proposal: Mixture, pool: Weighted, ceiling: float) -> tuple[Array, Array]:
         """Points as dense as the posterior's own that the proposal misses, the worst first."""
@@ -41,7 +43,9 @@ class Sightings:
         heights = np.concatenate([self.heights, self.target(images)])
         excess = heights - proposal.log_density(points) - pool.log_integral
         rows = np.unique(-excess, return_index=True)[1]
-        rows = rows[(excess[rows] > np.log(ceiling)) & (heights[rows] > typical - 2)][:MOST_SUSPECTS]
+        rows = rows[(excess[rows] > np.log(ceiling)) & (heights[rows] > typical - 2)][
+            :MOST_SUSPECTS
+        ]
         rest = ~np.isin(self.heights, heights[rows])
         self.points, self.heights = self.points[rest], self.heights[rest]
         return points[rows], heights[rows]

@@ -18,6 +18,7 @@ MOST_BOOSTED = 8
 LOST_SHARE = 1e-7
 # Beyond this many points for each dimension, a fit gains less than it costs.
 TRAINING_POINTS = 500
+MOST_POINTS = 16_000
 MOST_WITNESSES = 40
 
 
@@ -32,8 +33,13 @@ class Regions:
     @classmethod
     def around(cls, modes: Summits, lumps: Mixture) -> Regions:
         """Each lump goes with the mode that is nearest by its own measure."""
-        used, group = np.unique(lumps.squared_distances(modes.points).argmin(1), return_inverse=True)
-        anchors = (Mixture.single(modes.points[k], modes.factors[k]) if modes.arrived[k] else None for k in used)
+        used, group = np.unique(
+            lumps.squared_distances(modes.points).argmin(1), return_inverse=True
+        )
+        anchors = (
+            Mixture.single(modes.points[k], modes.factors[k]) if modes.arrived[k] else None
+            for k in used
+        )
         return cls(lumps, group, tuple(anchors))
 
     @classmethod
@@ -89,7 +95,10 @@ def _flattened(weights: Array, fewest: float) -> Array:
 
 def thinned(pool: Weighted, rng: np.random.Generator, share: float = 1.0) -> Weighted:
     """No more points than a fit can use, in random order. Light ones are dropped first."""
-    most, count = share * TRAINING_POINTS * (pool.points.shape[1] + 3), len(pool.weights)
+    most, count = (
+        share * min(TRAINING_POINTS * (pool.points.shape[1] + 3), MOST_POINTS),
+        len(pool.weights),
+    )
     chance = np.minimum(1, most * (0.3 / count + 0.7 * pool.weights / pool.weights.sum()))
     chance = chance if count > most else np.ones(count)
     rows = rng.permutation(np.flatnonzero(rng.random(count) < chance))

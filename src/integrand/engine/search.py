@@ -187,7 +187,9 @@ class Search:
         merges = (depth < SHALLOW) & ~every.arrived[lower]
         # Climbers that merely gave up, as along a bent ridge, have found nothing unless they lead.
         leads = every.heights[new] > self.peaks.heights.max(initial=-np.inf) + DEEP
-        is_mode = np.concatenate([self._is_mode if known else [True], (every.arrived[new] | leads) & (depth > SHALLOW)])
+        is_mode = np.concatenate(
+            [self._is_mode if known else [True], (every.arrived[new] | leads) & (depth > SHALLOW)]
+        )
         found = (known == 0) + int(np.count_nonzero(is_mode[new] & (depth > DEEP)))
         for higher, foothill in zip((new + nearest - lower)[merges], lower[merges], strict=True):
             is_mode[higher] |= is_mode[foothill]
@@ -204,4 +206,4 @@ def _ranks(values: Array) -> Array:
 
 def _unseen_share(tries: int) -> float:
     """The share that this many independent tries would miss one time in twenty."""
-    return float(1 - 0.05 ** (1 / tries))
+    return float(1 - 0.05 ** (1 / max(tries, 1)))

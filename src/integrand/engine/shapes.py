@@ -42,12 +42,20 @@ class Shapes:
 
     def plus(self, lump: Mixture, share: float) -> Shapes:
         olds = (self.lumps, self.tiles, self.winner, self.balanced, self.best)
-        lumps, tiles, winner, evened, best = (Mixture.join([old, lump], [1 - share, share]) for old in olds)
+        lumps, tiles, winner, evened, best = (
+            Mixture.join([old, lump], [1 - share, share]) for old in olds
+        )
         return Shapes(lumps, tiles, winner, evened, best)
 
 
 def refit(
-    shapes: Shapes, pool: Weighted, witnesses: tuple[Array, Array], modes: Summits, precedence: Array, thorough: bool, rng: np.random.Generator
+    shapes: Shapes,
+    pool: Weighted,
+    witnesses: tuple[Array, Array],
+    modes: Summits,
+    precedence: Array,
+    thorough: bool,
+    rng: np.random.Generator,
 ) -> Shapes:
     """One round of fitting. If `thorough`, the costlier candidates compete too."""
     is_finite = np.isfinite(pool.log_density)
@@ -56,7 +64,10 @@ def refit(
     # Matching the density cannot see a cliff, so it would spill over one.
     matches, pool = is_finite.mean() > 0.95, pool[is_finite]
     true_weights, pool = balanced(pool, Regions.around(modes, shapes.lumps))
-    test, train = thinned(pool[pool.held_out & (pool.weights > 1e-9)], rng, 0.5), thinned(pool[~pool.held_out], rng)
+    test, train = (
+        thinned(pool[pool.held_out & (pool.weights > 1e-9)], rng, 0.5),
+        thinned(pool[~pool.held_out], rng),
+    )
     train = with_witnesses(train, *witnesses)
     heavy = train[train.weights > 1e-12]
     points, weights = heavy.points, heavy.weights / heavy.weights.sum()
@@ -64,11 +75,17 @@ def refit(
     lumps = clusters.pruned(clusters.update(shapes.lumps, points, weights, 3))
     regions = Regions.around(modes, lumps)
     tiles = shapes.tiles if len(shapes.tiles) > len(lumps) else lumps
-    finer = clusters.split(tiles, points, weights) if thorough and 2 * len(tiles) <= MOST_TILES else tiles
+    finer = (
+        clusters.split(tiles, points, weights)
+        if thorough and 2 * len(tiles) <= MOST_TILES
+        else tiles
+    )
     if len(finer) > len(lumps):
         tiles = clusters.pruned(clusters.update(finer, points, weights, 6))
 
-    families: dict[str, tuple[Regions, Array | None, bool]] = {"regions": (regions, precedence, matches)}
+    families: dict[str, tuple[Regions, Array | None, bool]] = {
+        "regions": (regions, precedence, matches)
+    }
     if thorough and len(regions) < len(lumps):
         families["lumps"] = Regions.each_of(lumps), precedence, False
     if thorough and len(regions) > 1:
@@ -81,14 +98,29 @@ def refit(
         candidates, family_of = candidates + flows, family_of + [name] * len(flows)
     shares, mismatch = _shares(candidates, test, regions, matches)
     if DEBUG:
-        print("   ", shares.round(2), [len(c) for c in candidates], "ess", int(effective_size(weights)), len(weights))
+        print(
+            "   ",
+            shares.round(2),
+            [len(c) for c in candidates],
+            "ess",
+            int(effective_size(weights)),
+            len(weights),
+        )
     kept = np.flatnonzero(shares >= SMALLEST_SHARE)
     resting = frozenset(family_of) - {family_of[k] for k in kept} - {"regions"}
     best = mix = Mixture.join([candidates[k] for k in kept], shares[kept])
     if len(regions) > 1:
         held = mix.responsibilities(pool.points[resample(true_weights, 1000, rng)]).mean(1)
         best = mix.with_weights(held + KEPT_SHARE * mix.weights)
-    return Shapes(lumps, tiles, candidates[shares.argmax()], mix, best, mismatch if matches else np.inf, resting)
+    return Shapes(
+        lumps,
+        tiles,
+        candidates[shares.argmax()],
+        mix,
+        best,
+        mismatch if matches else np.inf,
+        resting,
+    )
 
 
 def _shares(
@@ -114,7 +146,9 @@ def _shares(
     return shares, float(spreads.min())
 
 
-def _flows(train: Weighted, regions: Regions, precedence: Array | None, matches: bool) -> list[Mixture]:
+def _flows(
+    train: Weighted, regions: Regions, precedence: Array | None, matches: bool
+) -> list[Mixture]:
     """A flow for each region that has enough points: by likelihood, and by matching the density."""
     dim, belonging = regions.lumps.dim, regions.belonging(train.points)
     likeliest = [regions.lumps_of(k) for k in range(len(regions))]
@@ -127,11 +161,15 @@ def _flows(train: Weighted, regions: Regions, precedence: Array | None, matches:
         rows = (belonging[k] > 0.02) & (train.log_density > low - DEEPEST)
         anchor = None if precedence is None else regions.anchors[k]
         try:
-            fitter = FlowFitter(clusters.pooled(likeliest[k]), train.points[rows], weights[rows], precedence, anchor)
+            fitter = FlowFitter(
+                clusters.pooled(likeliest[k]), train.points[rows], weights[rows], precedence, anchor
+            )
             likeliest[k] = fitter.by_likelihood()
             if matches:
                 log_density = (train.log_density + np.log(belonging[k]))[rows]
-                matched[k] = fitter.by_matching(log_density, np.arange(rows.sum())[: MATCHING_POINTS * (dim + 3)])
+                matched[k] = fitter.by_matching(
+                    log_density, np.arange(rows.sum())[: MATCHING_POINTS * (dim + 3)]
+                )
         except np.linalg.LinAlgError:
             continue  # The points span too few directions, so the normals stay.
     flows = (Mixture.join(parts, shares) for parts in (likeliest, matched))
@@ -139,4 +177,5 @@ def _flows(train: Weighted, regions: Regions, precedence: Array | None, matches:
 
 
 import os
+
 DEBUG = bool(os.environ.get("IGDEBUG"))

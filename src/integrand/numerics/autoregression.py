@@ -42,7 +42,12 @@ class Autoregression:
 
     @property
     def drivers(self) -> Array:
-        terms = self.coefficients[:2, :, 1:].reshape(2, len(self.largest_log_scale), len(self.parents), SHAPES) != 0
+        terms = (
+            self.coefficients[:2, :, 1:].reshape(
+                2, len(self.largest_log_scale), len(self.parents), SHAPES
+            )
+            != 0
+        )
         return np.repeat(self.parents, (terms[0, :, :, 1:].any(2) | terms[1].any(2)).sum(0))
 
     def forward(self, x: Array) -> tuple[Array, Array]:

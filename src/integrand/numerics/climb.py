@@ -133,7 +133,9 @@ def climb(
         good = gain > SUFFICIENT * linear
 
         # On a wall that flattens as it rises, a longer step costs far less than another gradient.
-        steep = np.flatnonzero((gain > FLATTENING * linear) & (gain > 1) & (not surface.has_gradient))
+        steep = np.flatnonzero(
+            (gain > FLATTENING * linear) & (gain > 1) & (not surface.has_gradient)
+        )
         for _ in range(STRETCHES):
             steep = steep[2 * share[steep] * length[steep] < 2 * reach[rows[steep]]]
             if len(steep) == 0:
@@ -141,7 +143,11 @@ def climb(
             further = trial[steep] + share[steep, None] * direction[steep]
             higher = (height := surface(further)) > found[steep]
             steep = steep[higher]
-            trial[steep], found[steep], share[steep] = further[higher], height[higher], 2 * share[steep]
+            trial[steep], found[steep], share[steep] = (
+                further[higher],
+                height[higher],
+                2 * share[steep],
+            )
         gain = found - heights[rows]
 
         # A failed step is cut to the top of the parabola through what is known.

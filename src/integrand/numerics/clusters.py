@@ -111,5 +111,7 @@ def pooled(mixture: Mixture) -> Mixture:
     """The normal with the mixture's mean and covariance."""
     mean = mixture.weights @ mixture.means
     spans = np.concatenate([mixture.factors, (mixture.means - mean)[:, :, None]], axis=2)
-    root = np.linalg.qr(np.hstack(list(spans * np.sqrt(mixture.weights)[:, None, None])).T, mode="r")
+    root = np.linalg.qr(
+        np.hstack(list(spans * np.sqrt(mixture.weights)[:, None, None])).T, mode="r"
+    )
     return Mixture.single(mean, root.T)

@@ -15,6 +15,8 @@ MARGIN = 1.5
 TURNS = 2
 # Added to a residual, as a share of its scale, so that a log near zero is not mostly noise.
 SOFTENING = 0.2
+# A coordinate with more predecessors than this is refitted on the leading ones and those it uses.
+MOST_SCALED = 12
 
 
 class Design:
@@ -35,6 +37,7 @@ class Design:
         self.predictor, self.conditional_sd = predictor[np.ix_(rank, rank)], lower.diagonal()[rank]
         self.features = np.vstack([np.ones(x.shape[1]), shapes, self.predictor @ x])
         self.linear = 1 + SHAPES * np.arange(dim)
+        self.leading = np.append(0, self.linear[order[:4]])
         earlier, own = rank[self.owner] < rank[:, None], np.diag(rank > 0)
         # Which features each coordinate's location, log scale and variance terms may use.
         self.allowed = np.tile(np.hstack([np.zeros((dim, 1), bool), earlier, own]), (3, 1, 1))
@@ -89,6 +92,9 @@ def fit_conditionals(design: Design, weights: Array) -> Array:
         for i, variance in zip(varying, spread**2, strict=True):
             parents = design.owner[(location[i] + scale[i] != 0)[1:-dim]]
             scaled = np.flatnonzero(design.allowed[2, i])
+            if len(scaled) > MOST_SCALED:
+                in_use = (location[i, scaled] != 0) | np.isin(scaled, design.linear[parents])
+                scaled = scaled[in_use | np.isin(scaled, design.leading) | (scaled == scaled[-1])]
             plain = np.union1d(scaled, 1 + np.flatnonzero(np.isin(design.owner, parents)))
             terms = np.vstack([features[plain], features[scaled] * variance])
             fitted = _regress_unevenly(terms, x[i], weights / variance, count)
@@ -106,7 +112,9 @@ def _regress_unevenly(terms: Array, response: Array, weights: Array, count: floa
     return select(weighted @ terms.T, weighted @ response, response**2 @ weights, allowed, count)
 
 
-def _causal_order(x: Array, shapes: Array, weights: Array, covariance: Array, precedence: Array) -> Array:
+def _causal_order(
+    x: Array, shapes: Array, weights: Array, covariance: Array, precedence: Array
+) -> Array:
     """Coordinates that bend or scale others come first, and then those that shift many.
 
     `precedence` is added to the share of variance by which one coordinate leads another.

@@ -108,7 +108,12 @@ def match_density(
             break
         by_coefficient, by_profile = _step(fit, features, design.allowed, miss, trust, damping)
         for share in (1, 0.4, 0.1):
-            trial = _evaluate(x, features, fit.coefficients + share * by_coefficient, fit.profiles + share * by_profile)
+            trial = _evaluate(
+                x,
+                features,
+                fit.coefficients + share * by_coefficient,
+                fit.profiles + share * by_profile,
+            )
             # A step also shifts every point alike, at second order. The constant takes that up.
             left = np.nan_to_num(wanted - trial.log_density - offset)
             shift = float(trust @ np.clip(left, -10 * width, 10 * width) / trust.sum())

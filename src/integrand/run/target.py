@@ -138,7 +138,9 @@ class Target:
             values, log_weight = self.space.transform(part)
             if self._log_tilt is not None:
                 log_weight += self._log_tilt(values, len(part))
-            # The model never sees a point that the priors exclude.
+            # The model never sees a point that the priors exclude, or whose values overflowed.
+            for value in values.values():
+                log_weight[~np.isfinite(value.reshape(len(part), -1)).all(1)] = -np.inf
             rows = np.flatnonzero(np.isfinite(log_weight) & np.isfinite(part.sum(1)))
             if len(rows) == 0:
                 continue

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/pip install --quiet $(if $(CI),--constraint .ci/constraints.txt)
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: demo test test-slow lint bench calibrate
+
+demo: .venv/core
+	$(BIN)/python examples/pima.py
+
+test: .venv/dev
+	$(ONE_THREAD) $(BIN)/python -m pytest -n 2 -m "not slow"
+
+test-slow: .venv/dev
+	$(ONE_THREAD) $(BIN)/python -m pytest -n 2 -m slow
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks.speed
+
+calibrate: .venv/core
+	$(BIN)/python -m benchmarks.calibration
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/dev: pyproject.toml .ci/constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[all,dev]"
+	touch $@ .venv/core
+
+.venv/bench: .venv/dev
+	$(INSTALL) --editable ".[bench]"
+	touch $@
