@@ -43,6 +43,8 @@ GOOD_MATCH = 0.3
 # Learning stops once it has cost this share of what the final sample would.
 WORTHWHILE = 0.6
 PATCHES = 4
+# After this many rounds with poor weights, learning gives way to the sturdy route.
+FAIR_TRIAL = 6
 MOST_ROUNDS = 12
 TRAINING_CHAINS = 128
 
@@ -141,6 +143,7 @@ class Learner:
                 needed - goal.ess < 1.5 * next_size
                 or spent + next_size / 2 > WORTHWHILE * needed
                 or is_stuck
+                or (len(history) >= FAIR_TRIAL and self.best_efficiency < POOR and self.shapes.mismatch > CLOSE_MATCH)
                 or spent + 4 * next_size > most_calls
                 or len(history) == MOST_ROUNDS
             ):

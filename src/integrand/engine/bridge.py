@@ -34,7 +34,7 @@ def bridge_route(learner: Learner, goal: Goal) -> Outcome:
     chains, stride = learner.chains(CHAINS), 1
     for _ in range(REFITS):
         points, log_density, _ = _run(
-            chains, int(min(STATES_KEPT, target.calls_left // (8 * CHAINS) + 4)), 1, tune=True
+            chains, int(min(STATES_KEPT // 2, target.calls_left // (8 * CHAINS) + 4)), 1, tune=True
         )
         learner.pool.add_chains(points[len(points) // 3 :: 2], log_density[len(points) // 3 :: 2])
         learner.refit()

@@ -57,7 +57,7 @@ def integrate(
 def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
     """Learn, audit and sample, repairing the proposal until all checks pass or hope ends."""
     target, sightings = learner.target, Sightings(learner.target, learner.survey)
-    is_patched = False
+    is_patched, missing = False, []
     for _ in range(MOST_REPAIRS + 1):
         learner.learn(
             goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left), insist=is_patched
@@ -89,6 +89,9 @@ def by_importance(learner: Learner, goal: Goal) -> Outcome | None:
                 len(starved),
             )
         if is_patched := not findings.check.passed:
+            missing.append(findings.unseen_mass)
+            if len(missing) > 2 and missing[-1] > missing[-3] / 2:
+                break  # Patches are not closing the gap.
             learner.patch(findings.points, findings.log_density)
             continue
 

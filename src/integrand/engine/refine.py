@@ -16,7 +16,8 @@ from integrand.records import Array, Sample, Values
 from integrand.run.target import Target
 
 # A rare event is sought among draws that are spread this many times wider than the posterior.
-WIDENINGS = np.repeat([1.0, 2, 4, 8, 16, 64], 512)
+WIDENINGS = np.array([1.0, 2, 4, 8, 16, 64])
+DRAWS_EACH = 512
 HINTS = 4
 FIRST_SIZE = 4096
 ROUGH = Goal(0.05, SMALLEST_ESS)
@@ -32,13 +33,13 @@ def proposal_for(
 
     That product is the best proposal for the function's mean (Hesterberg 1995, Technometrics 37).
     """
-    latent = rng.standard_normal((len(WIDENINGS), target.dim)) * WIDENINGS[:, None]
-    points = proposal.from_latent(resample(proposal.weights, len(latent), rng), latent)
-    points = points[np.isfinite(points).all(1)]
-    promise = np.fmax(
-        log_size(target.space.values(points), len(points)) + proposal.log_density(points), -np.inf
-    )
-    points, tilted = points[np.argsort(-promise)[: 16 * HINTS]], target.tilted(log_size)
+    latent = rng.standard_normal((len(WIDENINGS), DRAWS_EACH, target.dim)) * WIDENINGS[:, None, None]
+    latent = np.concatenate(latent)
+    points = np.nan_to_num(proposal.from_latent(resample(proposal.weights, len(latent), rng), latent))
+    promise = log_size(target.space.values(points), len(points)) + proposal.log_density(points)
+    promise = np.where(np.isfinite(promise), promise, -np.inf).reshape(len(WIDENINGS), -1)
+    best = np.argsort(-promise)[:, : 2 * HINTS] + DRAWS_EACH * np.arange(len(WIDENINGS))[:, None]
+    points, tilted = points[best.ravel()], target.tilted(log_size)
     heights = tilted(points)
     hints = points[np.argsort(-heights)[: min(HINTS, np.isfinite(heights).sum())]]
     outcome = integrate(tilted, ROUGH, rng, hints) if len(hints) else None

@@ -22,6 +22,8 @@ from integrand.numerics.weights import effective_size, weighted_quantile
 from integrand.records import Array
 
 ITERATIONS = 14
+# A mismatch that is still this large, and falling slowly, after this many steps will stay large.
+HOPELESS, FAIR_TRIAL = 1.0, 2
 POINTS_PER_COEFFICIENT = 2
 MOST_OFFERED = 320
 LEAST_DAMPING = 1e-7
@@ -93,7 +95,8 @@ def match_density(
     )
     offset = scatter(fit)[1]
     damping = LEAST_DAMPING
-    for _ in range(ITERATIONS):
+    losses: list[float] = []
+    for iteration in range(ITERATIONS):
         # A point matters if either density is high there: the flow must not invent mass.
         miss = np.nan_to_num(wanted - fit.log_density - offset, nan=np.inf)
         matters = emphasis * np.exp(np.minimum(np.fmax(wanted, wanted - miss) - low, 0) / 2)
@@ -104,6 +107,9 @@ def match_density(
             return float(matters @ np.log1p(squared) / matters.sum()) * width**2
 
         before, trust = loss(miss), matters / (1 + (miss / width) ** 2)
+        if iteration >= FAIR_TRIAL and before > max(HOPELESS, 0.6 * losses[-2]):
+            break
+        losses.append(before)
         if not (before > GOOD_ENOUGH and trust.max() > 0):
             break
         by_coefficient, by_profile = _step(fit, features, design.allowed, miss, trust, damping)
