@@ -121,7 +121,7 @@ def test_the_sturdy_route_is_right(name):
     target = Target(build_model(problem), 400_000)
     learner = Learner(target, explore(target, None, np.empty((0, target.dim)), rng), rng)
     learner.learn(goal, 1000)
-    outcome = bridge_route(learner, goal)
+    outcome = bridge_route(learner, Sightings(target, learner.survey), goal)
     assert not outcome.failures
     assert abs(outcome.log_integral - problem.log_evidence) < 4 * outcome.error < 0.04
 

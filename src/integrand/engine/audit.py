@@ -81,12 +81,9 @@ def audit(
 
 
 def _watched(chains: Chains, steps: int, ceiling: float) -> Findings:
-    states = []
-    for _ in range(steps):
-        chains.step(tune=False, tune_each=True)
-        states.append((chains.points.copy(), chains.log_density.copy(), chains.height.copy()))
-    points, log_density, height = map(np.concatenate, zip(*states, strict=True))
-    pull = np.exp(height - log_density)
+    states = chains.run(steps, tune=False, tune_each=True)
+    points, log_density, log_guide = map(np.concatenate, states)
+    pull = np.exp(chains.log_goal(points, log_density, log_guide) - log_density)
     missed = pull > 0.999 * ceiling
     check = Check(
         float(missed.mean()),

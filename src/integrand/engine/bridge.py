@@ -10,10 +10,11 @@ import numpy as np
 from scipy import special
 
 from integrand.engine.adapt import Learner
+from integrand.engine.audit import LOWEST_CEILING
 from integrand.engine.estimate import REPLICATES, Sampler
 from integrand.engine.goal import Goal
-from integrand.engine.shapes import DEBUG
-from integrand.numerics.moves import Chains
+from integrand.engine.recall import Sightings
+from integrand.numerics.moves import Chains, States
 from integrand.numerics.replicates import error_of_sum
 from integrand.numerics.weights import bridge_log_integral
 from integrand.records import Array, Check, Outcome, Sample
@@ -24,65 +25,63 @@ STATES_KEPT = 128
 # If chain means hold more of a variance than this, each chain has under ten effective draws.
 UNMIXED = 0.1
 HALVES_APART = 3.5
-REFITS = 2
+# The proposal is refitted after each trial run whose chains are more unmixed than this.
+SLOW = 0.3
+MOST_REFITS = 7
+SETTLING_STEPS = 96
 
 
-def bridge_route(learner: Learner, goal: Goal) -> Outcome:
+def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
     """Run chains for ever longer, until the goal is met or the budget ends."""
     target = learner.target
     target.enter("running chains")
-    chains, stride = learner.chains(CHAINS), 1
-    for _ in range(REFITS):
-        points, log_density, _ = _run(
-            chains, int(min(STATES_KEPT // 2, target.calls_left // (8 * CHAINS) + 4)), 1, tune=True
-        )
-        learner.pool.add_chains(points[len(points) // 3 :: 2], log_density[len(points) // 3 :: 2])
-        learner.refit()
-        library = np.concatenate(points[len(points) // 2 :: 8])
-        chains = Chains(
-            target,
-            chains.points,
-            chains.log_density,
-            learner.proposal,
-            library,
-            learner.rng,
-            log_sizes=chains.log_sizes,
-        )
-    # The proposal was fitted to these chains, so they must forget their past before they judge it.
-    _run(chains, int(min(STATES_KEPT // 2, target.calls_left // (8 * CHAINS) + 1)), 1, tune=True)
+    pool = learner.pool.weighted()
+    # Some chains start wherever mass may have been lost. If they neither leave nor are joined,
+    # the check of their mixing fails.
+    suspects = sightings.with_starved(sightings.overlooked(learner.proposal, pool, LOWEST_CEILING), pool)
+    chains = learner.chains(CHAINS, (np.tile(suspects[0], (4, 1)), np.tile(suspects[1], 4)))
+    # A better proposal mixes faster, and costs far less than long chains under a poor one. The last
+    # trial also lets the chains forget the states to which the proposal was fitted.
+    for refits in range(MOST_REFITS + 1):
+        steps = int(np.clip(target.calls_left // (8 * CHAINS), 4, SETTLING_STEPS))
+        trial = chains.run(steps // 2, 2)
+        if refits == MOST_REFITS or steps < SETTLING_STEPS or (refits and _unmixed(trial) < SLOW):
+            break
+        chains = _refitted(learner, chains, trial)
+    return _run_until_done(learner, chains, goal)
 
-    sampler, runs = Sampler(target, learner.proposal, learner.rng), []
+
+def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
+    target = learner.target
+    sampler, runs, stride = Sampler(target, learner.proposal, learner.rng), [], 1
     while True:
-        kept = int(min(STATES_KEPT, max(target.calls_left // (CHAINS * (stride + 1)), 4)))
-        runs.append(_run(chains, kept, stride, tune=False))
-        points, log_density, log_guide = map(np.concatenate, zip(*runs, strict=True))
-        drawn = sampler.grow_to(max(log_density.size, 0.3 * stride * log_density.size))
-        outcome = _bridged(points, log_density, log_guide, drawn)
-        if DEBUG:
-            print(
-                "bridge",
-                target.calls,
-                outcome.log_integral,
-                outcome.error,
-                outcome.ess,
-                {k: c.figure for k, c in outcome.checks.items()},
-            )
-        is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
+        kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
+        runs.append(chains.run(kept, stride, tune=False))
+        states = States(*map(np.concatenate, zip(*runs, strict=True)))
+        outcome = _bridged(states, sampler.grow_to(max(1, 0.3 * stride) * states.log_density.size))
         # The next run doubles the chains' length. Every other state is dropped to make room.
         if len(runs) > 1:
-            runs, stride = [(points[1::2], log_density[1::2], log_guide[1::2])], 2 * stride
+            runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
+        is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
         if is_done or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
 
 
-def _run(chains: Chains, kept: int, stride: int, *, tune: bool) -> tuple[Array, Array, Array]:
-    states = []
-    for _ in range(kept):
-        for _ in range(stride):
-            chains.step(tune=tune)
-        states.append((chains.points.copy(), chains.log_density.copy(), chains.log_guide.copy()))
-    points, log_density, log_guide = map(np.array, zip(*states, strict=True))
-    return points, log_density, log_guide
+def _refitted(learner: Learner, chains: Chains, states: States) -> Chains:
+    """The same chains, under a proposal that is refitted to their states."""
+    points, log_density, _ = (trace[len(trace) // 3 :] for trace in states)
+    learner.pool.add_chains(points, log_density)
+    learner.refit(thorough=True)
+    library = np.concatenate(points[::4])
+    return Chains(
+        learner.target, chains.points, chains.log_density, learner.proposal, library, learner.rng, log_sizes=chains.log_sizes
+    )
+
+
+def _unmixed(states: States) -> float:
+    """The largest share of the variance of a coordinate, or of the density, between chains."""
+    traces = np.dstack([states.points, states.log_density])
+    return float(np.max(traces.mean(0).var(0, ddof=1) / traces.var((0, 1))))
 
 
 def bridge(walked: Array, drawn: Sample) -> tuple[float, Array, Array]:
@@ -99,7 +98,8 @@ def bridge(walked: Array, drawn: Sample) -> tuple[float, Array, Array]:
     return log_integral, on_chains.sum(0) / slope, on_draws / slope
 
 
-def _bridged(points: Array, log_density: Array, log_guide: Array, drawn: Sample) -> Outcome:
+def _bridged(states: States, drawn: Sample) -> Outcome:
+    points, log_density, log_guide = states
     walked, group = log_density - log_guide, np.arange(CHAINS) % REPLICATES
     log_integral, by_chain, by_draw = bridge(walked, drawn)
     error = np.hypot(error_of_sum(by_chain, group), error_of_sum(by_draw, drawn.replicate))
@@ -108,9 +108,10 @@ def _bridged(points: Array, log_density: Array, log_guide: Array, drawn: Sample)
         bridge(w, drawn) for w in (walked[:half], walked[-half:])
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
+    # Chains that are still spreading into the tails have further to go than they have come.
+    error = np.hypot(error, max(late - early, 0))
 
-    traces = np.dstack([points, log_density])
-    unmixed = float(np.max(traces.mean(0).var(0, ddof=1) / traces.var((0, 1))))
+    unmixed = _unmixed(states)
     remedy = "The chains have not mixed. Raise max_calls, or reparametrise the model."
     checks = {
         "chain_mixing": Check(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 # With fewer effective points, the checks on the weights have too little to go on.
 SMALLEST_ESS = 500
+# A sample is extended a little past its need, so that a second extension is rare.
+OVERSHOOT = 1.04
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 from integrand.engine.explore import Survey
 from integrand.engine.pool import Weighted
 from integrand.engine.rays import uniform_coordinates
-from integrand.engine.regions import Regions
 from integrand.engine.search import as_mixture
 from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
@@ -58,14 +57,21 @@ class Sightings:
         peaks = self.search.relevant
         return peaks[peaks.arrived & ~np.isin(peaks.heights, known)]
 
-    def starved(self, pool: Weighted) -> Summits:
-        """Modes with far less mass than their peaks suggest. The rest may lie away from the peak."""
+    def add(self, points: Array, heights: Array) -> None:
+        self.points = np.vstack([self.points, points])
+        self.heights = np.concatenate([self.heights, heights])
+
+    def with_starved(self, suspects: tuple[Array, Array], pool: Weighted) -> tuple[Array, Array]:
+        """The suspects, and the modes that have far less mass than their peaks suggest.
+
+        A mode's mass can lie well away from its peak, and then the proposal may have let it go.
+        """
         modes = self.search.modes
         laplace = as_mixture(modes)
-        drawn = Regions.each_of(laplace).belonging(pool.points) @ pool.weights
-        lack = laplace.weights / (drawn + 1e-4)
+        lack = laplace.weights / (laplace.responsibilities(pool.points) @ pool.weights + 1e-4)
         order = np.argsort(-lack)[: MOST_SUSPECTS // 2]
-        return modes[np.repeat(order[lack[order] > 1 / STARVED], 2)]
+        starved = modes[np.repeat(order[lack[order] > 1 / STARVED], 2)]
+        return np.vstack([suspects[0], starved.points]), np.append(suspects[1], starved.heights)
 
     def _across_edges(self, points: Array) -> Array:
         """The outermost points, moved to the other edge of each uniform prior.

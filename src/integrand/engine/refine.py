@@ -8,8 +8,8 @@ import numpy as np
 
 from integrand.engine.estimate import Sampler
 from integrand.engine.expectation import MANY_CARRIERS, Basis, Figures
-from integrand.engine.goal import SMALLEST_ESS, Goal
-from integrand.engine.pipeline import OVERSHOOT, integrate
+from integrand.engine.goal import OVERSHOOT, SMALLEST_ESS, Goal
+from integrand.engine.pipeline import integrate
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import effective_size, normalised, resample
 from integrand.records import Array, Sample, Values
@@ -33,9 +33,13 @@ def proposal_for(
 
     That product is the best proposal for the function's mean (Hesterberg 1995, Technometrics 37).
     """
-    latent = rng.standard_normal((len(WIDENINGS), DRAWS_EACH, target.dim)) * WIDENINGS[:, None, None]
+    latent = (
+        rng.standard_normal((len(WIDENINGS), DRAWS_EACH, target.dim)) * WIDENINGS[:, None, None]
+    )
     latent = np.concatenate(latent)
-    points = np.nan_to_num(proposal.from_latent(resample(proposal.weights, len(latent), rng), latent))
+    points = np.nan_to_num(
+        proposal.from_latent(resample(proposal.weights, len(latent), rng), latent)
+    )
     promise = log_size(target.space.values(points), len(points)) + proposal.log_density(points)
     promise = np.where(np.isfinite(promise), promise, -np.inf).reshape(len(WIDENINGS), -1)
     best = np.argsort(-promise)[:, : 2 * HINTS] + DRAWS_EACH * np.arange(len(WIDENINGS))[:, None]

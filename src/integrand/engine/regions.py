@@ -73,7 +73,7 @@ def balanced(pool: Weighted, regions: Regions) -> tuple[Array, Weighted]:
     true_weights = _flattened(pool.weights, fewest)
     region, weights = regions.belonging(pool.points).argmax(0), true_weights.copy()
     shares = np.bincount(region, true_weights)
-    count = min(MOST_BOOSTED, np.count_nonzero(shares > LOST_SHARE))
+    count = min(MOST_BOOSTED, int(np.count_nonzero(shares > LOST_SHARE)))
     for k in np.argsort(-shares)[: count if count > 1 else 0]:
         rows, boosted = region == k, max(shares[k], 0.3 * shares[k] ** 0.2 * shares.max() ** 0.8)
         weights[rows] = boosted * _flattened(true_weights[rows] / shares[k], fewest)

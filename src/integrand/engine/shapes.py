@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from integrand.engine.pool import Weighted
+from integrand.engine.pool import Pool, Weighted
 from integrand.engine.regions import Regions, balanced, thinned, with_witnesses
 from integrand.numerics import clusters
 from integrand.numerics.climb import Summits
@@ -50,14 +50,14 @@ class Shapes:
 
 def refit(
     shapes: Shapes,
-    pool: Weighted,
-    witnesses: tuple[Array, Array],
+    source: Pool,
     modes: Summits,
     precedence: Array,
     thorough: bool,
     rng: np.random.Generator,
 ) -> Shapes:
     """One round of fitting. If `thorough`, the costlier candidates compete too."""
+    pool = source.weighted()
     is_finite = np.isfinite(pool.log_density)
     if is_finite.sum() < 32:
         return shapes
@@ -68,7 +68,7 @@ def refit(
         thinned(pool[pool.held_out & (pool.weights > 1e-9)], rng, 0.5),
         thinned(pool[~pool.held_out], rng),
     )
-    train = with_witnesses(train, *witnesses)
+    train = with_witnesses(train, *source.witnesses(len(precedence)))
     heavy = train[train.weights > 1e-12]
     points, weights = heavy.points, heavy.weights / heavy.weights.sum()
 
@@ -97,15 +97,6 @@ def refit(
         flows = _flows(train, *families[name])
         candidates, family_of = candidates + flows, family_of + [name] * len(flows)
     shares, mismatch = _shares(candidates, test, regions, matches)
-    if DEBUG:
-        print(
-            "   ",
-            shares.round(2),
-            [len(c) for c in candidates],
-            "ess",
-            int(effective_size(weights)),
-            len(weights),
-        )
     kept = np.flatnonzero(shares >= SMALLEST_SHARE)
     resting = frozenset(family_of) - {family_of[k] for k in kept} - {"regions"}
     best = mix = Mixture.join([candidates[k] for k in kept], shares[kept])
@@ -139,8 +130,6 @@ def _shares(
     levels = misses @ averaging.T @ member
     shares = clusters.stack(scores, test.log_density - levels.min(0), weights)
     spreads = np.abs(misses - levels) @ weights
-    if DEBUG:
-        print("   scores", np.round(scores @ weights, 2), spreads.round(2), end="")
     if matches and spreads.min() < min(0.4 * (shares @ spreads), 0.6):
         shares = 0.4 * shares + 0.6 * (np.arange(len(shares)) == spreads.argmin())
     return shares, float(spreads.min())
@@ -174,8 +163,3 @@ def _flows(
             continue  # The points span too few directions, so the normals stay.
     flows = (Mixture.join(parts, shares) for parts in (likeliest, matched))
     return [flow for flow in flows if any(flow.layers)]
-
-
-import os
-
-DEBUG = bool(os.environ.get("IGDEBUG"))

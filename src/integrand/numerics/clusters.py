@@ -112,6 +112,6 @@ def pooled(mixture: Mixture) -> Mixture:
     mean = mixture.weights @ mixture.means
     spans = np.concatenate([mixture.factors, (mixture.means - mean)[:, :, None]], axis=2)
     root = np.linalg.qr(
-        np.hstack(list(spans * np.sqrt(mixture.weights)[:, None, None])).T, mode="r"
+        np.hstack(list(spans * np.sqrt(mixture.weights)[:, None, None])).T, mode="reduced"
     )
-    return Mixture.single(mean, root.T)
+    return Mixture.single(mean, root.R.T)

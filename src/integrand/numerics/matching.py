@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-
 from integrand.numerics.autoregression import SHAPES, shapes_of
 from integrand.numerics.conditionals import Design
 from integrand.numerics.marginals import marginals_from

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,14 @@ MOVE_SHARES = np.array([0.55, 0.2, 0.15, 0.1])
 TARGET_ACCEPTANCE = 0.3
 # Each step's size is drawn from within this many e-folds of the tuned size.
 SIZE_SPREAD = 1.0
+
+
+class States(NamedTuple):
+    """Arrays whose first two axes are the step and the chain."""
+
+    points: Array
+    log_density: Array
+    log_guide: Array
 
 
 class Chains:
@@ -88,6 +96,17 @@ class Chains:
                 np.bincount(kind, None, 4) + 8
             )
             self.log_sizes = np.minimum(self.log_sizes + 2 * surplus[:3], [0.5, 0.0, 0.5])
+
+    def run(
+        self, kept: int, stride: int = 1, *, tune: bool = True, tune_each: bool = False
+    ) -> States:
+        """Take `kept` times `stride` steps, and return the states after every `stride`."""
+        states = []
+        for _ in range(kept):
+            for _ in range(stride):
+                self.step(tune=tune, tune_each=tune_each)
+            states.append((self.points.copy(), self.log_density.copy(), self.log_guide.copy()))
+        return States(*map(np.array, zip(*states, strict=True)))
 
     def _locate(self, points: Array) -> tuple[Array, Array, Array]:
         """The guide's density, a draw of the part that made each point, and its base point."""

@@ -1,0 +1,80 @@
+"""The fast route: learn a proposal, audit it and importance-sample, repairing it when a check fails."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from integrand.engine.adapt import Learner
+from integrand.engine.audit import Findings, audit, ceiling_for
+from integrand.engine.estimate import Sampler, beyond_largest, integral_of, weight_checks
+from integrand.engine.goal import OVERSHOOT, Goal
+from integrand.engine.recall import Sightings
+from integrand.engine.search import as_mixture
+from integrand.records import Outcome
+
+METHOD = "adaptive importance sampling"
+MOST_REPAIRS = 6
+# Below this efficiency, the weights' variance is too poorly known to give an error.
+HOPELESS = 0.02
+# Each spell of learning may use this share of the calls that are left, and no more than this many.
+LEARNING_SHARE = 0.4
+LEARNING_CALLS = 400_000
+NEW_LUMP_SHARE = 0.2
+# A sample that would have to be this many times its plan shows that the proposal needs mending.
+OVERRUN = 2.5
+
+
+def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome | None:
+    """An outcome that has passed every check, or None if repairs do not lead to one."""
+    target, unseen = learner.target, []
+    for _ in range(MOST_REPAIRS + 1):
+        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
+        if learner.efficiency < HOPELESS:
+            if learner.best_efficiency < 2 * HOPELESS:
+                break
+            learner.refit()  # A sudden drop means that the last batch found new mass.
+            continue
+
+        planned = min(goal.draws_needed(learner.efficiency), target.calls_left)
+        pool, ceiling = learner.pool.weighted(), ceiling_for(planned)
+        overlooked = sightings.overlooked(learner.proposal, pool, ceiling)
+        if len(peaks := sightings.new_peaks(*overlooked)):
+            learner.add_lump(as_mixture(peaks, 0.3), NEW_LUMP_SHARE)
+            continue
+
+        suspects = sightings.with_starved(overlooked, pool)
+        findings = audit(target, learner.proposal, pool, suspects, ceiling, learner.rng)
+        if not findings.check.passed:
+            learner.patch(findings.points, findings.log_density)
+            sightings.add(findings.points[-1:], findings.log_density[-1:])
+            unseen.append(findings.unseen_mass)
+            if len(unseen) > 2 and unseen[-1] > unseen[-3] / 2:
+                break  # Patches are not closing the gap.
+            continue
+
+        outcome = _sampled(learner, goal, planned, findings)
+        is_short = goal.shortfall(outcome.error, outcome.ess) > 1
+        if not outcome.failures and (not is_short or target.calls_left < planned):
+            return outcome
+        learner.absorb(outcome.sample)
+    return None
+
+
+def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -> Outcome:
+    """A fresh sample, extended until it meets the goal, unless it shows the proposal to be poor."""
+    learner.target.enter("sampling")
+    sampler = Sampler(learner.target, learner.proposal, learner.rng)
+    # Sobol points usually beat the plan, which assumes independent draws.
+    size = max(OVERSHOOT * goal.ess / learner.efficiency, 0.6 * planned)
+    while True:
+        before, sample = len(sampler.sample.points), sampler.grow_to(size)
+        log_integral, error, ess = integral_of(sample)
+        checks = weight_checks(sample) | {"audit": findings.check}
+        unseen = max(findings.unseen_mass, beyond_largest(checks))
+        error = float(np.hypot(error, unseen))
+        outcome = Outcome(METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen)
+        shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
+        size = OVERSHOOT * shortfall * drawn
+        if shortfall <= 1 or outcome.failures or size > OVERRUN * planned or drawn == before:
+            return outcome
+        size = min(size, 2 * drawn)
