@@ -207,6 +207,11 @@ def _parameters(rv: Any) -> list[Any]:
     return [x for x in rv.owner.inputs if hasattr(x.type, "broadcastable")]
 
 
+def _is_varying(tensor: Any) -> bool:
+    inputs = require("pytensor.graph.traversal").graph_inputs([tensor])
+    return not all(is_a(x, "Constant") for x in inputs)
+
+
 def _own_flaw(rv: Any) -> Flaw:
     if is_family(rv, *IMPROPER):
         return "improper"
@@ -221,6 +226,10 @@ def _own_flaw(rv: Any) -> Flaw:
         or is_family(rv, *DOUBTFUL)
     ):
         flaws.add("doubtful")
+    if is_family(rv, "LKJCorr") and rv.ndim > 1:  # In PyMC 6.3, its Jacobian is incomplete.
+        flaws.add("constrained")
+    if is_family(rv, "_LKJCholeskyCov") and _is_varying(op.dist_params(rv.owner)[1]):
+        flaws.add("doubtful")  # Only a constant can be restored.
     if is_family(rv, "_LKJCholeskyCov"):  # A scale's prior may have mass below zero.
         steps = steps_of(rv.owner.inputs[-1], None)[0]
         flaws.add(None if steps and is_a(steps[0], *ENTRYWISE[:2]) else "constrained")

@@ -63,8 +63,9 @@ class PyMCSource(Source):
         self._terms |= zip(loose, _at(list(loose.values()), at_values), strict=True)
         self.roles = assign_roles(list(loose), potentials, self.roles_option)
         self.variables = {name: self._variable(name) for name in self._order}
-        if improper := [name for name in data if sites.flaw_of(rvs[name], None) == "improper"]:
-            self.refusal = f"The density of {improper} is improper, so the model has no evidence."
+        flaws = {name: sites.flaw_of(self._conditionals[name], None) for name in data}
+        if flawed := [name for name, flaw in flaws.items() if flaw in ("improper", "constrained")]:
+            self.refusal = f"PyMC's density of the data {flawed} may not integrate to one."
         self.context = Context(
             {name: np.asarray(self._constant(value), float) for name, value in data.items()},
             all(role == "prior" for role in self.roles.values()),

@@ -95,7 +95,8 @@ def output_varies(node: Any, operands: list[Operand]) -> bool:
 
 def at_one_point(node: Any) -> Function:
     """PyTensor's own Python code for a node. It returns a list of the outputs."""
-    node = type(node)(node.op, *([x.type() for x in side] for side in (node.inputs, node.outputs)))
+    sides = ([x.type() for x in side] for side in (node.inputs, node.outputs))
+    node = require("pytensor.graph.basic").Apply(node.op, *sides)
     storage: dict[Any, list[Any]] = {variable: [None] for variable in node.inputs + node.outputs}
     done = {variable: [variable in node.inputs] for variable in storage}
     thunk = node.op.make_thunk(node, storage, done, [], impl="py")
