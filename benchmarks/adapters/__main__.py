@@ -34,7 +34,11 @@ def in_new_process(function, *arguments):
 def with_integrand(model):
     imported, building = peers.timed(lambda: ig.from_pymc(model))
     evidence, first = peers.timed(lambda: ig.fit(imported, rng=0).log_evidence)
-    return building + first, peers.timed(lambda: ig.fit(imported, rng=1).log_evidence)[1], evidence.value
+    return (
+        building + first,
+        peers.timed(lambda: ig.fit(imported, rng=1).log_evidence)[1],
+        evidence.value,
+    )
 
 
 def on_model(method, write):

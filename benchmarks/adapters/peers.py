@@ -64,7 +64,9 @@ def with_smc(model):
         options = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
         data = pm.sample_smc(PARTICLES, model=model, chains=chains, random_seed=seed, **options)
         # A chain's entries are NaN until its last stage.
-        stages = np.concatenate([np.ravel(x) for x in data.sample_stats.log_marginal_likelihood.values.flat])
+        stages = np.concatenate(
+            [np.ravel(x) for x in data.sample_stats.log_marginal_likelihood.values.flat]
+        )
         return stages[np.isfinite(stages.astype(float))].astype(float)
 
     first, cold = timed(lambda: log_evidences(1, 0))

@@ -50,7 +50,7 @@ def test_a_regression_agrees_with_the_same_model_by_hand():
     ("formula", "family"), [("y ~ x + (x|g)", "gaussian"), ("g ~ x + y", "categorical")]
 )
 def test_the_reported_parameters_give_bambis_own_predictions(formula, family):
-    model = bmb.Model(formula, DATA, family=family)
+    model = bmb.Model(formula, DATA, family, {"x": bmb.Prior("SkewNormal", alpha=2)})
     imported = ig.from_pymc(model)
     space = imported.space()
     z = rng.standard_normal((8, space.dim)) / 2

@@ -79,6 +79,16 @@ def test_masked_data_do_not_count():
     np.testing.assert_array_equal(masked.context.observed["y"], np.append(Y, np.nan))
 
 
+@pytest.mark.slow
+def test_missing_data_are_imputed():
+    def model():
+        mu = numpyro.sample("mu", dist.Normal())
+        with numpyro.plate("rows", 5):
+            numpyro.sample("y", dist.Normal(mu), obs=np.append(Y, 0), obs_mask=np.arange(5) < 4)
+
+    assert_evidence(fit(model), mean_evidence())
+
+
 def test_a_factor_needs_its_role():
     def model():
         numpyro.factor("tilt", -(mean_model() ** 2) / 2)

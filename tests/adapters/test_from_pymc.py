@@ -60,7 +60,7 @@ def test_arviz_takes_the_export(noncentred, tmp_path):
     np.testing.assert_allclose(data.log_likelihood["y"], pointwise)
     assert "theta[A]" in az.summary(data).index
     loo = az.loo(data)
-    # Vehtari, Gelman and Gabry's check: leaving out a school is a ratio of two evidences.
+    # Leaving out a school is a ratio of two evidences.
     assert abs((loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) - exact_loo()) < 0.15
     pytest.importorskip("matplotlib").use("Agg")
     assert az.plot_forest(data, var_names=["theta"]) is not None

@@ -78,8 +78,9 @@ class BambiSource(PyMCSource):
         return {**draws, **offsets}
 
     def _own(self, values: Tensors) -> Tensors:
-        centred = [name for name in self._centring if name in values]
-        return values | {name: values[name] + self._shift(name, values) for name in centred}
+        if len(values) < len(self._values):  # Only the data depend on an intercept.
+            return values
+        return values | {name: values[name] + self._shift(name, values) for name in self._centring}
 
     def _shift(self, intercept: str, values: Tensors) -> Any:
         slopes, means = self._centring[intercept]

@@ -131,10 +131,11 @@ class Hierarchy(Chart):
         return self.compiler.run("pull_back", gradient, base | slopes, count)
 
     def leaks(self, base: Values, count: int) -> list[str]:
-        if np.isfinite(self.forward(base, count)[1]).all():
+        children = [name for name, variable in self.variables.items() if not variable.is_root]
+        if not children or np.isfinite(self.forward(base, count)[1]).all():
             return []
         middle, names = Space(self.base).values(np.zeros((count, Space(self.base).dim))), []
-        for name in [name for name, variable in self.variables.items() if not variable.is_root]:
+        for name in children:
             # In the middle of its own prior nothing overflows, so only its parents can be at fault.
             inputs = base | {name: middle[name]}
             terms = self.compiler.run("terms", lambda x: self._walk(x)[1], inputs, count)

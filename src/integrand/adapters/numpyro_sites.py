@@ -10,20 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from integrand.adapters.extras import require
-from integrand.adapters.source import Flaw, Recipe, Site, Variable, constant_part
+from integrand.adapters.source import LOCATION_SCALE, Flaw, Recipe, Site, Variable, constant_part
 from integrand.errors import ModelError
 from integrand.records import Array
 
 Message: TypeAlias = dict[str, Any]
 
 CHOSEN = "integrand_chosen"
-LOCATION_SCALE = {
-    "Normal": "norm",
-    "Cauchy": "cauchy",
-    "Laplace": "laplace",
-    "Logistic": "logistic",
-    "Gumbel": "gumbel_r",
-}
 # NumPyro's densities that have atoms, or that are only normalised for some of their arguments.
 DOUBTFUL = {
     "HurdleGamma",
@@ -107,7 +100,7 @@ def variable_of(message: Message, trace: dict[str, Message]) -> Variable:
     if _is_unwrapped_angle(message):
         factor = trace.get(name.removesuffix("unwrapped") + "factor")
         return Variable(shape, shape, bounds, None, False, None if factor else "improper")
-    flaw, is_root = _flaw(message["fn"]), _is_constant(message["fn"])
+    flaw, is_root = _flaw(_distribution(message)), _is_constant(message["fn"])
     return Variable(shape, free_shape, bounds, constant_part(recipe, constant), is_root, flaw)
 
 
@@ -121,7 +114,7 @@ def is_circle_factor(message: Message, trace: dict[str, Message]) -> bool:
 
 def log_density(message: Message) -> Any:
     try:
-        term = message["fn"].log_prob(message["value"])
+        term = _distribution(message).log_prob(message["value"])
     except NotImplementedError:
         raise ModelError(f"NumPyro has no log density for {message['name']!r}.") from None
     return term if message["scale"] is None else message["scale"] * term
@@ -229,6 +222,18 @@ def _core(distribution: Any) -> Any:
     return [*_layers(distribution)][-1]
 
 
+def _masks(distribution: Any) -> list[Any]:
+    return [d._mask for d in _layers(distribution) if _kind(d) == "MaskedDistribution"]
+
+
+def _distribution(message: Message) -> Any:
+    """With `obs_mask`, the stand-ins for observed entries are unused, and flat unless unmasked."""
+    is_imputed = message["name"].endswith("_unobserved") and not message["is_observed"]
+    if is_imputed and any(np.ndim(mask) > 0 for mask in _masks(message["fn"])):
+        return _core(message["fn"])
+    return message["fn"]
+
+
 def _flaw(distribution: Any) -> Flaw:
     kind, numpyro = _kind(distribution), require("numpyro")
     if kind == "MaskedDistribution":
@@ -250,7 +255,7 @@ def _flaw(distribution: Any) -> Flaw:
 
 
 def _recipe(message: Message) -> Recipe | None:
-    if is_scaled(message) or any(_kind(d) == "MaskedDistribution" for d in _layers(message["fn"])):
+    if is_scaled(message) or _masks(_distribution(message)):
         return None
     jnp, d = require("jax.numpy"), _core(message["fn"])
     match kind := _kind(d):

@@ -12,19 +12,11 @@ from scipy import special
 
 from integrand.adapters.extras import require
 from integrand.adapters.pytensor_rules import is_a
-from integrand.adapters.source import Flaw, Recipe, Site
+from integrand.adapters.source import LOCATION_SCALE, Flaw, Recipe, Site
 from integrand.records import Array
 
 Constant = Callable[[Any], Array | None]  # the numbers of a tensor, if it depends on no variable
 
-LOCATION_SCALE = {
-    "Normal": "norm",
-    "Cauchy": "cauchy",
-    "Laplace": "laplace",
-    "Logistic": "logistic",
-    "Gumbel": "gumbel_r",
-    "HalfNormal": "halfnorm",
-}
 IMPROPER = ("Flat", "HalfFlat", "ICAR")
 # They have atoms.
 DOUBTFUL = ("Censored", "_Hurdle")
@@ -238,7 +230,7 @@ def _own_flaw(rv: Any) -> Flaw:
 
 def _recipe(rv: Any, constrain: Any, unconstrain: Any) -> Recipe | None:
     pt, arguments = require("pytensor.tensor"), _parameters(rv)
-    for name, family in LOCATION_SCALE.items():
+    for name, family in [*LOCATION_SCALE.items(), ("HalfNormal", "halfnorm")]:
         if is_family(rv, name):
             return Recipe(family, *arguments)
     if is_family(rv, "StudentT"):

@@ -24,6 +24,15 @@ Roles: TypeAlias = Role | Mapping[str, Role] | None
 # Why a prior might not integrate to one. `Normalisation` says what becomes of the last two.
 Flaw: TypeAlias = Literal["improper", "doubtful", "constrained"] | None
 
+# SciPy's names for distributions that both libraries name alike.
+LOCATION_SCALE = {
+    "Normal": "norm",
+    "Cauchy": "cauchy",
+    "Laplace": "laplace",
+    "Logistic": "logistic",
+    "Gumbel": "gumbel_r",
+}
+
 
 class Recipe(NamedTuple):
     """A variable as `outer(loc + scale * w)`, with w from the SciPy `family` with `shapes`."""

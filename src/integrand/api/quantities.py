@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,9 @@ class Quantity:
         is_log: bool = False,
     ) -> None:
         self.model, self.is_log, derived = model, is_log, model.context.derived
-        names = [*model.parameters, *model.fixed, *derived]
+        asked = inspect.signature(function).parameters if callable(function) else [function]
+        offered = [name for name in derived if name in asked or name not in model.context.unlisted]
+        names = [*model.parameters, *model.fixed, *offered]
         self.label = function if isinstance(function, str) else getattr(function, "__name__", "h")
         self.label = self.label.replace("<lambda>", "h")
         if isinstance(function, str):
