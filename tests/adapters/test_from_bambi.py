@@ -47,7 +47,11 @@ def test_a_regression_agrees_with_the_same_model_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("formula", "family"), [("y ~ x + (x|g)", "gaussian"), ("g ~ x + y", "categorical")]
+    ("formula", "family"),
+    [
+        ("y ~ x + (x|g)", "gaussian"),
+        pytest.param("g ~ x + y", "categorical", marks=pytest.mark.slow),
+    ],
 )
 def test_the_reported_parameters_give_bambis_own_predictions(formula, family):
     model = bmb.Model(formula, DATA, family, {"x": bmb.Prior("SkewNormal", alpha=2)})
@@ -70,6 +74,7 @@ def test_the_reported_parameters_give_bambis_own_predictions(formula, family):
     )
 
 
+@pytest.mark.slow
 def test_compare_notices_a_dropped_row():
     holed = DATA.assign(x=DATA["x"].mask(DATA.index == 0))
     models = {f: bmb.Model(f, holed, dropna=True) for f in ["y ~ 1", "y ~ x"]}

@@ -108,6 +108,7 @@ def test_terms_that_are_not_densities_of_data_are_flagged():
         assert "'y'" in ig.from_numpyro(model).normalisation.refusal
 
 
+@pytest.mark.slow
 def test_a_reparametrised_angle_covers_one_period():
     def model():
         with handlers.reparam(config={"angle": numpyro.infer.reparam.CircularReparam()}):

@@ -255,7 +255,7 @@ def survival():
     "write",
     [
         lambda: gaussian_process(6),
-        lambda: gaussian_process(50),
+        pytest.param(lambda: gaussian_process(50), marks=pytest.mark.slow),
         volatility,
         categories,
         groups,

@@ -134,7 +134,7 @@ REFUSED = {
     "RightCensoredDistribution": lambda: (dist.Normal(), True),
     "TransformedDistribution by AbsTransform": lambda: (dist.Normal(), tr.AbsTransform()),
 }
-QUICK = {"Dirichlet", "GaussianRandomWalk", "TransformedDistribution by OrderedTransform"}
+QUICK = {"Dirichlet", "GaussianRandomWalk"}
 
 
 def sampling(case, arguments):

@@ -43,7 +43,7 @@ def test_groups_with_data_of_every_strength(centred):
     )
 
 
-@pytest.mark.parametrize("noise", [0.02, 5.0])
+@pytest.mark.parametrize("noise", [pytest.param(0.02, marks=pytest.mark.slow), 5.0])
 def test_random_walk(noise):
     y, steps = EFFECTS[:12].cumsum(), np.arange(12)
     with pm.Model() as model:
@@ -60,6 +60,7 @@ def test_random_walk(noise):
     assert_fits(model, stats.halfnorm(0, 2), given)
 
 
+@pytest.mark.slow
 def test_beta_binomial_with_mass_that_rounds_to_one():
     hits = np.array([10, 10, 10])
     with pm.Model() as model:
@@ -71,7 +72,7 @@ def test_beta_binomial_with_mass_that_rounds_to_one():
     assert_evidence(ig.fit(ig.from_pymc(model), rng=0), exact)
 
 
-@pytest.mark.parametrize("inverse", [False, True])
+@pytest.mark.parametrize("inverse", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_gamma_poisson(inverse):
     counts = np.array([3, 9, 4, 14, 6])
     with pm.Model() as model:
