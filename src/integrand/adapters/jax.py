@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from integrand.adapters.extras import require
+from integrand.adapters.jax_memory import device_batch
 from integrand.errors import ModelError
 from integrand.model.density import Density, join_entries, split_entries
 from integrand.model.functions import names_taken
@@ -17,6 +19,8 @@ from integrand.records import Array, Values
 # Each batch shape is compiled anew, so batches are padded to one of a few sizes.
 VALUE_BATCHES = (32, 256)
 GRADIENT_BATCHES = (16,)
+# On an accelerator, compiling costs far more than padding. So there is one size, if memory allows.
+DEVICE_VALUE_BATCH, DEVICE_GRADIENT_BATCH = 256, 32
 
 
 class JaxDensity(Density):
@@ -27,6 +31,7 @@ class JaxDensity(Density):
     def __init__(self, function: Callable[..., Any], shapes: dict[str, Any], role: str) -> None:
         jax = self.jax = require("jax")
         self.role, taken = role, names_taken(function, shapes, role)
+        self._recipe = function, shapes, role
         edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes.values())])
 
         def at_point(point: Mapping[str, Any]) -> Any:
@@ -42,7 +47,7 @@ class JaxDensity(Density):
             parts = zip(shapes.items(), edges, edges[1:], strict=False)
             return at_point({name: entries[a:b].reshape(shape) for (name, shape), a, b in parts})
 
-        self._at_point = at_point
+        self._at_point, self._size = at_point, int(edges[-1])
         with jax.enable_x64(True):
             traced = jax.make_jaxpr(of_entries)(np.zeros(edges[-1]))
         _refuse_rounded_data(traced.consts, role)
@@ -58,11 +63,26 @@ class JaxDensity(Density):
             for f in (evaluate, jax.value_and_grad(evaluate), jax.hessian(evaluate))
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy traces the function again, since compiled code cannot be pickled."""
+        return JaxDensity, self._recipe
+
+    @cached_property
+    def value_batches(self) -> tuple[int, ...]:
+        return device_batch(self._value, self._size, self.data, DEVICE_VALUE_BATCH) or VALUE_BATCHES
+
+    @cached_property
+    def gradient_batches(self) -> tuple[int, ...]:
+        sizes = device_batch(self._with_gradient, self._size, self.data, DEVICE_GRADIENT_BATCH)
+        return sizes or GRADIENT_BATCHES
+
     def __call__(self, values: Values, count: int) -> Array:
-        return self._in_batches(self._value, values, count, VALUE_BATCHES)[0]
+        return self._in_batches(self._value, values, count, self.value_batches)[0]
 
     def with_gradient(self, values: Values, count: int) -> tuple[Array, Values]:
-        value, gradient = self._in_batches(self._with_gradient, values, count, GRADIENT_BATCHES)
+        value, gradient = self._in_batches(
+            self._with_gradient, values, count, self.gradient_batches
+        )
         return value, split_entries(gradient, values)
 
     def hessian(self, values: Values, count: int) -> Array:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 
 from integrand.api.outcomes import integrated, result_for
 from integrand.api.result import Result
+from integrand.api.resuming import Place, notes_on, opened, resume, seed_for
 from integrand.api.running import Seed, Start, require_count, require_positive, running
 from integrand.engine.goal import Goal
 from integrand.errors import AccuracyWarning, UnreliableError
 from integrand.model.model import Model
+from integrand.run.executors import Workers
 
 
 def fit(
@@ -22,6 +25,9 @@ def fit(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
+    checkpoint: Place | None = None,
 ) -> Result:
     """The posterior and the evidence of a model, with errors that have been checked.
 
@@ -48,6 +54,14 @@ def fit(
         Whether a long run shows a bar on a terminal or in a notebook.
     max_calls
         The most points at which to evaluate the likelihood.
+    max_seconds
+        A limit on the time by the clock, which ends a run as `max_calls` does.
+    workers
+        How many processes share the calls, or -1 for all cores. A `concurrent.futures` executor or
+        a Dask client is used as it is, and left running.
+    checkpoint
+        A file that keeps each finished call. The same call of `fit` then carries on where the last
+        one stopped. The tolerance, `min_ess`, the limits and the workers may change in between.
 
     Raises
     ------
@@ -59,15 +73,23 @@ def fit(
     Warns
     -----
     AccuracyWarning
-        If the checks pass, but the calls run out before the tolerance is met.
+        If the checks pass, but the calls or the time run out before the tolerance is met.
     """
     require_positive(tolerance=tolerance, min_ess=min_ess)
     if n_starts is not None:
         require_count(n_starts=n_starts)
-    with running(model, rng, progress, max_calls) as run:
-        outcome = integrated(
-            run.target, Goal(tolerance, min_ess), run.rng, run.hints(start), n_starts
-        )
+    with (
+        opened(checkpoint, model) as kept,
+        running(model, seed_for(rng, kept), progress, max_calls, max_seconds, workers) as run,
+    ):
+        hints, ledger = run.hints(start), run.target.ledger
+        if kept is not None:
+            resume(run, kept, hints, n_starts)
+        outcome = integrated(run.target, Goal(tolerance, min_ess), run.rng, hints, n_starts)
+    checks = dict(outcome.checks)
+    if "out_of_calls" in checks:
+        checks["out_of_calls"] = replace(checks["out_of_calls"], remedy=ledger.shortage)
+    outcome = replace(outcome, checks=checks, notes=outcome.notes + notes_on(kept))
     result = result_for(model, outcome, run.target.calls, run.seed)
     for name, check in outcome.failures.items():
         raise UnreliableError(
@@ -76,9 +98,13 @@ def fit(
             result,
         )
     if outcome.error > tolerance or outcome.ess < min_ess:
+        spent, limit = (
+            ("time", "max_seconds") if ledger.is_short_of_time else ("calls", "max_calls")
+        )
         warnings.warn(
-            f"The calls ran out at an error of {outcome.error:.2g} and {outcome.ess:,.0f} effective "
-            f"draws, where {tolerance:g} and {min_ess:,.0f} were wanted. Raise max_calls for more.",
+            f"The {spent} ran out at an error of {outcome.error:.2g} and {outcome.ess:,.0f} "
+            f"effective draws, where {tolerance:g} and {min_ess:,.0f} were wanted. Raise {limit} "
+            "for more.",
             AccuracyWarning,
             stacklevel=2,
         )

@@ -13,6 +13,9 @@ import numpy as np
 from integrand.errors import ModelError, OptionError, UnreliableError
 from integrand.model.model import Model
 from integrand.records import Array
+from integrand.run.clock import Clock
+from integrand.run.executors import Workers, executor_for
+from integrand.run.pool import Pool
 from integrand.run.progress import Progress
 from integrand.run.target import OutOfCalls, Target
 
@@ -27,6 +30,8 @@ Seed: TypeAlias = (
 Start: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 MAX_CALLS = 2_000_000
+# Finite, since an infinite budget would lift the limit in seconds.
+UNLIMITED_CALLS = 2**53
 # The proposal holds dense matrices, and without gradients a Hessian costs the dimension squared.
 MAX_DIMENSION = 300
 
@@ -71,14 +76,23 @@ def _as_seed(rng: Seed) -> int:
 
 
 @contextmanager
-def running(model: Model, rng: Seed, progress: bool, max_calls: float | None) -> Iterator[Run]:
-    """Check the common arguments, and hold the progress bar and NumPy's silence for one run."""
+def running(
+    model: Model,
+    rng: Seed,
+    progress: bool,
+    max_calls: float | None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
+) -> Iterator[Run]:
+    """Check the common arguments, and hold the workers, the bar and NumPy's silence for one run."""
     if not isinstance(model, Model):
         raise ModelError(f"Expected a Model, such as Model(log_likelihood, priors), not {model!r}.")
     max_calls = MAX_CALLS if max_calls is None else max_calls
-    require_positive(max_calls=max_calls)
-    seed, bar = _as_seed(rng), Progress(progress)
-    target = Target(model, max_calls, bar)
+    max_seconds = np.inf if max_seconds is None else max_seconds
+    require_positive(max_calls=max_calls, max_seconds=max_seconds)
+    seed, bar, clock = _as_seed(rng), Progress(progress), Clock(max_seconds)
+    target = Target(model, min(max_calls, UNLIMITED_CALLS), bar)
+    target.ledger.clock = clock
     if target.dim > MAX_DIMENSION:
         raise ModelError(
             f"The model has {target.dim:,} free parameters, and the limit is {MAX_DIMENSION}. "
@@ -86,11 +100,12 @@ def running(model: Model, rng: Seed, progress: bool, max_calls: float | None) ->
         )
     try:
         # Overflow far from the mass is expected. `Target` judges every value that comes of it.
-        with np.errstate(all="ignore"):
+        with executor_for(workers) as executor, np.errstate(all="ignore"):
+            # Each call of a marginalised model starts from the last, so they stay in one process.
+            if executor is not None and not getattr(model.likelihood, "is_costly", False):
+                target.ledger.pool = Pool(executor, model.likelihood, clock)
             yield Run(target, np.random.default_rng(seed), seed)
     except OutOfCalls:
-        raise UnreliableError(
-            f"The budget of {max_calls:,.0f} calls is too small. Raise max_calls."
-        ) from None
+        raise UnreliableError(target.ledger.shortage) from None
     finally:
         bar.close()

@@ -1,1 +1,1 @@
-"""The one place that calls a model: counts, budgets, bad values and progress."""
+"""The one place that calls a model: counts, budgets, bad values, workers, checkpoints, progress."""

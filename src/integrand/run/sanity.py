@@ -8,12 +8,11 @@ from scipy.spatial.distance import cdist
 from integrand.errors import ModelError
 from integrand.numerics.weights import normalised, resample, weighted_quantile
 from integrand.records import Array, Sample
+from integrand.run.batch import HARMLESS_NOISE
 from integrand.run.target import Target
 
 # Sums in another order differ by some thousands of rounding errors at most.
 ROUNDING_ALLOWANCE = 1e3
-# Differences smaller than this cannot move a log evidence, whatever their cause.
-HARMLESS_NOISE = 1e-6
 POINTS_CHECKED = 3
 # Bisection stops within 1/256 of the way to an undefined point, short of where a density that
 # falls to zero at that edge has become negligible.
@@ -29,7 +28,10 @@ def check_model(target: Target, points: Array, log_density: Array) -> None:
     rows = rows[np.isfinite(log_density[rows])]
     best = points[rows]
     _detect_precision(target, best)
-    alone, again = (np.concatenate([target(point[None]) for point in best]) for _ in range(2))
+    if target.model.likelihood.is_batched:
+        alone, again = (np.concatenate([target(point[None]) for point in best]) for _ in range(2))
+    else:  # It sees each point alone anyway, so workers need only one round.
+        alone, again = np.split(target(np.vstack([best, best])), 2)
     allowed = HARMLESS_NOISE + ROUNDING_ALLOWANCE * target.precision * np.abs(log_density[rows])
     for other, reference, cause in [
         (again, alone, "when called twice. It is noisy beyond rounding: fix its random numbers"),
@@ -51,8 +53,7 @@ def check_model(target: Target, points: Array, log_density: Array) -> None:
 
 
 def _detect_precision(target: Target, points: Array) -> None:
-    target.ledger.calls += len(points)
-    values = target.model.likelihood(target.space.values(points), len(points))
+    values = target.log_likelihood(points) if len(points) else np.empty(0)
     is_single = np.all(values == values.astype(np.float32)) and np.any(values != np.round(values))
     target.ledger.is_single_precision = bool(is_single)
 

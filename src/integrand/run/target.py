@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from integrand.model.functions import MAX_BATCH
 from integrand.model.model import Model
 from integrand.model.space import MAP_STEP, Scale, describe, point_of
 from integrand.records import Array, Values
+from integrand.run.batch import Batch
+from integrand.run.ledger import Ledger, OutOfCalls
 from integrand.run.progress import Progress
+
+__all__ = ["OutOfCalls", "Target"]
 
 # Log densities below this are stand-ins for -inf, such as -1e300, and would overflow sums.
 SENTINEL = -1e100
@@ -22,24 +26,17 @@ SENTINEL = -1e100
 FAR_OUT = 6.0
 # The latest undefined points are kept, to tell afterwards whether any lie near the mass.
 UNDEFINED_KEPT = 4096
-# A one-point function gets this many points between updates of the progress bar.
-POINTS_PER_UPDATE = 128
+# For a one-point function, this many points at a time are mapped to their values.
+POINTS_PER_PART = 128
 
 
-class OutOfCalls(Exception):  # noqa: N818
-    """The next batch would pass the budget. Methods catch this, so it never reaches a user."""
+class _Part(NamedTuple):
+    """The points of part of a batch that the priors admit."""
 
-
-@dataclass
-class Ledger:
-    """What a run has spent and seen. All views of one target share it."""
-
-    max_calls: float
-    progress: Progress
-    calls: int = 0
-    undefined_count: int = 0
-    undefined: list[Array] = field(default_factory=list)
-    is_single_precision: bool = False
+    rows: Array
+    points: Array
+    values: Values
+    log_weight: Array
 
 
 class Target:
@@ -65,7 +62,7 @@ class Target:
 
     @property
     def calls_left(self) -> float:
-        return self.ledger.max_calls - self.ledger.calls
+        return self.ledger.calls_left
 
     @property
     def precision(self) -> float:
@@ -73,7 +70,11 @@ class Target:
         return float(np.finfo(np.float32 if self.ledger.is_single_precision else float).eps)
 
     def enter(self, stage: str) -> None:
-        self.ledger.progress.stage = stage
+        self.ledger.enter(stage)
+
+    def report(self, error: float, more_calls: float) -> None:
+        """Tell the progress bar the error so far, and about how many calls are still needed."""
+        self.ledger.progress.expect(error, self.calls + more_calls)
 
     def on_scale(self, scale: Scale) -> Target:
         """The posterior's density in other variables, still as a function of standard points."""
@@ -111,7 +112,8 @@ class Target:
 
     def gradient_near(self, centre: Array) -> Callable[[Array], Array]:
         """The gradient to first order about a point, from the model's own Hessian."""
-        self._spend(1)
+        self.ledger.require(1)
+        self.ledger.calls += 1
         values = self.space.values(centre[None])
         slope = sum(join_entries(d.with_gradient(values, 1)[1]) for d in self.densities)
         hessian = sum(density.hessian(values, 1)[0] for density in self.densities)
@@ -122,17 +124,39 @@ class Target:
 
         return gradient
 
-    def _spend(self, count: int) -> None:
-        if count > self.calls_left:
-            raise OutOfCalls
-        self.ledger.calls += count
+    def log_likelihood(self, z: Array) -> Array:
+        """The likelihood alone, as the model returns it."""
+        batch = Batch(self.space.values(z), len(z))
+        return self.ledger.call(self.model.likelihood, z, batch)[:, 0]
 
     def _evaluate(self, z: Array, with_gradient: bool) -> tuple[Array, Array]:
-        if len(z) > self.calls_left:
-            raise OutOfCalls
+        self.ledger.require(len(z))
         log_density, gradient = np.full(len(z), -np.inf), np.zeros(z.shape if with_gradient else 0)
+        for part, table in self._tables(z, with_gradient):
+            if with_gradient:
+                terms, gradient[part.rows] = self._terms_with_gradient(part, table)
+            else:
+                terms = [table[:, 0], *(d(part.values, len(table)) for d in self.densities[1:])]
+            total = part.log_weight + self._screened(terms, part.points)
+            log_density[part.rows] = np.where(total > SENTINEL, total, -np.inf)
+        return log_density, gradient
+
+    def _tables(self, z: Array, with_gradient: bool) -> Iterator[tuple[_Part, Array]]:
+        """Each part, with what the likelihood returns for it. Workers get all parts at once."""
         likelihood = self.model.likelihood
-        size = MAX_BATCH if likelihood.is_batched else POINTS_PER_UPDATE
+        if not self.ledger.is_spread(likelihood):
+            for part in self._parts(z):
+                batch = Batch(part.values, len(part.rows), with_gradient)
+                yield part, self.ledger.call(likelihood, part.points, batch)
+        elif parts := list(self._parts(z)):
+            points = np.concatenate([part.points for part in parts])
+            values = {k: np.concatenate([p.values[k] for p in parts]) for k in parts[0].values}
+            table = self.ledger.call(likelihood, points, Batch(values, len(points), with_gradient))
+            edges = np.cumsum([len(part.rows) for part in parts[:-1]], dtype=int)
+            yield from zip(parts, np.split(table, edges), strict=True)
+
+    def _parts(self, z: Array) -> Iterator[_Part]:
+        size = MAX_BATCH if self.model.likelihood.is_batched else POINTS_PER_PART
         for start in range(0, len(z), size):
             part = z[start : start + size]
             values, log_weight = self.space.transform(part)
@@ -146,19 +170,12 @@ class Target:
                 continue
             if len(rows) < len(part):
                 part, values = part[rows], {name: value[rows] for name, value in values.items()}
-            self._spend(len(rows))
-            if with_gradient:
-                terms, gradient[start + rows] = self._terms_with_gradient(part, values)
-            else:
-                terms = [density(values, len(rows)) for density in self.densities]
-            total = log_weight[rows] + self._screened(terms, part)
-            log_density[start + rows] = np.where(total > SENTINEL, total, -np.inf)
-            self.ledger.progress.show(self.calls)
-        return log_density, gradient
+            yield _Part(start + rows, part, values, log_weight[rows])
 
-    def _terms_with_gradient(self, z: Array, values: Values) -> tuple[list[Array], Array]:
-        terms, total, rest = [], dict.fromkeys(values, np.zeros(1)), np.zeros(z.shape)
-        for density in self.densities:
+    def _terms_with_gradient(self, part: _Part, table: Array) -> tuple[list[Array], Array]:
+        z, values = part.points, part.values
+        terms, total, rest = [table[:, 0]], split_entries(table[:, 1:], values), np.zeros(z.shape)
+        for density in self.densities[1:]:
             if density.has_gradient:
                 term, gradients = density.with_gradient(values, len(z))
                 total = {name: total[name] + gradients[name] for name in values}

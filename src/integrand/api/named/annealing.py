@@ -12,6 +12,7 @@ from integrand.methods import smc as smc_method
 from integrand.methods import thermodynamic as thermodynamic_method
 from integrand.model.model import Model
 from integrand.numerics.bumps import Bumps
+from integrand.run.executors import Workers
 
 
 def smc(
@@ -22,6 +23,8 @@ def smc(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """Tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006, JRSS B 68, 411).
 
@@ -30,7 +33,7 @@ def smc(
     mode that all of them lost. For `check`, see `laplace`. The other arguments are those of `fit`.
     """
     require_usable(model, check, n_particles=n_particles)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         return measured(run, smc_method.smc(run.target, n_particles, run.rng), check)
 
 
@@ -44,6 +47,8 @@ def thermodynamic(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """Thermodynamic integration (Gelman and Meng 1998, Statistical Science 13, 163).
 
@@ -55,7 +60,7 @@ def thermodynamic(
     """
     require_usable(model, check, n_particles=n_particles)
     require_choice(("fitted", "prior"), reference=reference)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         target, hints = run.target, run.hints(start)
         if reference == "prior":
             source, label = Bumps.like(prior_like(target, run.rng)), "the prior"

@@ -18,6 +18,7 @@ from integrand.model.model import Model
 from integrand.model.space import Space, describe, point_of
 from integrand.model.supports import Box
 from integrand.records import Array, Values
+from integrand.run.executors import Workers
 
 MOST_HINTS = 8
 # A distance of this many of its own errors is more than the bridge's noise.
@@ -32,6 +33,8 @@ def bridge(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """The optimal bridge estimate (Meng and Wong 1996, Statistica Sinica 6, 831).
 
@@ -43,7 +46,7 @@ def bridge(
     `laplace`. The other arguments are those of `fit`.
     """
     require_usable(model, check)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         points = _standard_points(run.target.space, as_chains(model, draws))
         own = method.bridge(run.target, points, run.rng)
         # The reference starts from the chains too, so it misses no mode that they found.

@@ -21,6 +21,7 @@ from integrand.methods import quadrature as method
 from integrand.methods.quadrature import RuleName, SignedPoints
 from integrand.model.model import Model
 from integrand.records import Estimate
+from integrand.run.executors import Workers
 
 
 class SparseResult(Result):
@@ -53,6 +54,8 @@ def quadrature(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """The integral by a deterministic rule, on the unconstrained scale.
 
@@ -76,7 +79,7 @@ def quadrature(
     """
     require_usable(model, check, nodes=nodes, n_starts=n_starts)
     require_choice(get_args(RuleName), rule=rule)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         target, signed = run.target, None
         count = method.planned_nodes(target, rule, nodes)
         if rule == "logistic-midpoint":

@@ -32,6 +32,7 @@ from integrand.model.supports import Box
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.weights import normalised
 from integrand.records import Array, Estimate, Mode, ModeShare, Values
+from integrand.run.executors import Workers
 from integrand.run.target import Target
 
 
@@ -145,6 +146,8 @@ def laplace(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> LaplaceResult:
     """A normal at each mode, weighted by its mass (Gelman et al. 2013, section 13.3).
 
@@ -175,7 +178,7 @@ def laplace(
     require_search(scale, n_starts)
     if df is not None:
         require_positive(df=df)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         modes = modes_of(run, scale, start, n_starts)
         own = method.laplace(run.target, modes, np.inf if df is None else df, refine, run.rng)
         result = measured_as(LaplaceResult, run, own, check, run.hints(start))

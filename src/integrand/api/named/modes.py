@@ -20,6 +20,7 @@ from integrand.numerics.climb import Summits
 from integrand.numerics.clusters import fit_normal
 from integrand.records import Mode
 from integrand.run.charted import charted
+from integrand.run.executors import Workers
 from integrand.run.target import Target
 
 
@@ -73,6 +74,8 @@ def find_modes(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> list[Mode]:
     """The modes of the posterior density, the heaviest first.
 
@@ -82,7 +85,7 @@ def find_modes(
     On a model from `marginalize`, whose calls are slow, it climbs once unless `n_starts` is given.
     """
     require_search(scale, n_starts)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         if run.target.dim == 0:
             return [_without_parameters(run.target, scale)]
         return modes_of(run, scale, start, n_starts, thorough=True).records()
@@ -97,6 +100,8 @@ def maximum_likelihood(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Mode:
     """The maximum of the likelihood over the parameters' supports. Priors only place the starts.
 
@@ -118,7 +123,7 @@ def maximum_likelihood(
     AccuracyWarning
         If the maximum is on a bound. The record lists those entries in `on_boundary`.
     """
-    mode = _maximum(model, scale, start, n_starts, rng, progress, max_calls)
+    mode = _maximum(model, scale, start, n_starts, rng, progress, max_calls, max_seconds, workers)
     if mode.on_boundary:
         warnings.warn(
             f"The maximum lies on the boundary of {', '.join(mode.on_boundary)}, which therefore "
@@ -139,6 +144,8 @@ def bic(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> float:
     """The criterion of Schwarz (1978, Annals of Statistics 6, 461), k log n - 2 max log likelihood.
 
@@ -146,7 +153,9 @@ def bic(
     arguments are those of `maximum_likelihood`.
     """
     require_positive(n_obs=n_obs)
-    mode = _maximum(model, "natural", start, n_starts, rng, progress, max_calls)
+    mode = _maximum(
+        model, "natural", start, n_starts, rng, progress, max_calls, max_seconds, workers
+    )
     return float(len(mode.order) * np.log(n_obs) - 2 * mode.log_density)
 
 
@@ -158,9 +167,11 @@ def _maximum(
     rng: Seed,
     progress: bool,
     max_calls: int | None,
+    max_seconds: float | None,
+    workers: Workers,
 ) -> Mode:
     require_search(scale, n_starts)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         chart, hints = unbounded_chart(model, Unweighted), run.hints(start)
         surface = charted(run.target, chart, with_prior=False)
         if surface.dim == 0:

@@ -14,6 +14,7 @@ from integrand.methods import propagation
 from integrand.methods import variational as variational_method
 from integrand.methods.variational import Family
 from integrand.model.model import Model
+from integrand.run.executors import Workers
 
 
 def variational(
@@ -26,6 +27,8 @@ def variational(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """The normal on the unconstrained scale that maximises the evidence lower bound.
 
@@ -35,7 +38,7 @@ def variational(
     """
     require_usable(model, check, n_starts=n_starts)
     require_choice(get_args(Family), family=family)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         found = lumps_of(run, start, n_starts)
         own = variational_method.variational(
             run.target, unbounded_chart(model), found[:1], family, run.rng
@@ -51,6 +54,8 @@ def expectation_propagation(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> Result:
     """Expectation propagation (Minka 2001, UAI 17, 362), for a `glm` with normal priors.
 
@@ -61,6 +66,6 @@ def expectation_propagation(
     require_usable(model, check)
     if not (isinstance(damping, numbers.Real) and 0 <= float(damping) < 1):
         raise OptionError(f"damping must be at least 0 and below 1, not {damping!r}.")
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         own = propagation.expectation_propagation(run.target, damping, run.rng)
         return measured(run, own, check)

@@ -21,6 +21,7 @@ from integrand.api.result import Result
 from integrand.api.running import Seed
 from integrand.errors import ImproperPriorError, IntegrandError, OptionError, UnreliableError
 from integrand.model.model import Model
+from integrand.run.executors import Workers, executor_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +66,8 @@ def compare_methods(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> pd.DataFrame:
     """A table of each method's `value`, `error`, `calls` and `seconds`.
 
@@ -74,7 +77,7 @@ def compare_methods(
     apply has no row, and one that refuses has its reason as a `note`.
 
     `methods` picks rows by name or by function, such as `"laplace"`. With `draws`, `bridge` joins
-    in. `max_calls` is for each method.
+    in. `max_calls` and `max_seconds` are for each method.
     """
     import pandas as pd
 
@@ -84,10 +87,26 @@ def compare_methods(
         if unknown := wanted - {"fit", *runners, *(name.split(",")[0] for name in runners)}:
             raise OptionError(f"{sorted(unknown)} are not among the methods {list(runners)}.")
         runners = {k: run for k, run in runners.items() if {k, k.split(",")[0]} & wanted}
+    with executor_for(workers) as executor:
+        limits = {"max_calls": max_calls, "max_seconds": max_seconds}
+        common = {"progress": progress, "workers": executor, **limits}
+        rows = _rows(model, h, vectorized, runners, methods is not None, rng, common)
+    columns = ["value", "error", "calls", "seconds", "note"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).astype({"calls": "Int64"})
 
+
+def _rows(
+    model: Model,
+    h: Callable[..., Any] | str | None,
+    vectorized: bool,
+    runners: dict[str, Callable[..., Result]],
+    are_chosen: bool,
+    rng: Seed,
+    common: dict[str, Any],
+) -> dict[str, list[Any]]:
     started = time.perf_counter()
     try:
-        reference = fit(model, rng=rng, progress=progress, max_calls=max_calls)
+        reference = fit(model, rng=rng, **common)
     except UnreliableError as failure:
         if (reference := failure.result) is None:
             raise
@@ -115,16 +134,13 @@ def compare_methods(
     for name, runner in runners.items():
         label, started = name, time.perf_counter()
         try:
-            result = runner(
-                model, check=reference, rng=reference.seed, progress=progress, max_calls=max_calls
-            )
+            result = runner(model, check=reference, rng=reference.seed, **common)
             seconds = time.perf_counter() - started
             rows[name] = row(result, seconds)
             for way in ("plug-in", "tierney-kadane") * (name == "laplace" and h is not None):
                 label = f"laplace, {way}"
                 rows[label] = row(result, seconds, method=way)
         except IntegrandError as refusal:
-            if not isinstance(refusal, OptionError) or methods is not None or name == "bridge":
+            if not isinstance(refusal, OptionError) or are_chosen or name == "bridge":
                 rows[label] = [np.nan, np.inf, None, time.perf_counter() - started, str(refusal)]
-    columns = ["value", "error", "calls", "seconds", "note"]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).astype({"calls": "Int64"})
+    return rows

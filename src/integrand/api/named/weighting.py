@@ -17,6 +17,7 @@ from integrand.errors import OptionError
 from integrand.methods import importance as method
 from integrand.model.model import Model
 from integrand.records import Array, Estimate, Values
+from integrand.run.executors import Workers
 
 
 class ImportanceResult(Result):
@@ -84,6 +85,8 @@ def importance(
     rng: Seed = None,
     progress: bool = True,
     max_calls: int | None = None,
+    max_seconds: float | None = None,
+    workers: Workers = None,
 ) -> ImportanceResult:
     """Importance sampling with independent draws (Geweke 1989, Econometrica 57, 1317).
 
@@ -102,7 +105,7 @@ def importance(
     """
     require_usable(model, check)
     require_count(n_draws=n_draws)
-    with running(model, rng, progress, max_calls) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
         if not 2 <= n_draws <= run.target.calls_left:
             raise OptionError(
                 f"n_draws must be from 2 to max_calls, which is {run.target.calls_left:,.0f}, "

@@ -1,0 +1,87 @@
+"""The executors that `workers=` accepts, behind one front."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from integrand.adapters.extras import require
+from integrand.errors import OptionError
+from integrand.run.remote import THREAD_VARIABLES, attach_to, threads_are_chosen
+
+Workers: TypeAlias = Any  # None, a count, a `concurrent.futures` executor, or a Dask client
+
+# An executor that does not tell its size is offered this many tasks at once.
+ASSUMED_SIZE = 256
+# A Dask cluster can grow and shrink, so it is counted again after this many seconds.
+RECOUNT_SECONDS = 5.0
+
+
+class LocalProcesses(Executor):
+    """Processes on this machine, which start at the first task and can be started afresh."""
+
+    def __init__(self, count: int) -> None:
+        self._joblib, self.num_workers = require("joblib"), count
+        self._pool: Any = None
+
+    def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._pool is None:
+            threads = str(max(self._joblib.cpu_count() // self.num_workers, 1))
+            self._pool = require("joblib.externals.loky").ProcessPoolExecutor(
+                self.num_workers,
+                initializer=attach_to,
+                initargs=(os.getpid(),),
+                env={} if threads_are_chosen() else dict.fromkeys(THREAD_VARIABLES, threads),
+            )
+        return self._pool.submit(function, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Stop at once, since nobody waits for what is still running."""
+        if self._pool is not None:
+            pool, self._pool = self._pool, None
+            pool.shutdown(wait=wait, kill_workers=True)
+
+
+@contextmanager
+def executor_for(workers: Workers) -> Iterator[Executor | None]:
+    """An executor, or None for this process alone. Only one that is made here is shut down."""
+    if workers is None or isinstance(workers, Executor):
+        yield workers
+    elif hasattr(workers, "get_executor"):
+        yield workers.get_executor(pure=False)
+    elif not isinstance(workers, numbers.Integral) or isinstance(workers, bool):
+        raise OptionError(
+            "workers must be a number of processes, a concurrent.futures executor or a Dask "
+            f"client, not {workers!r}."
+        )
+    elif (count := int(workers)) < 1 and count != -1:
+        raise OptionError(f"workers must be at least 1, or -1 for all cores, not {workers}.")
+    elif (count := require("joblib").cpu_count() if count == -1 else count) == 1:
+        yield None
+    else:
+        with LocalProcesses(count) as processes:
+            yield processes
+
+
+class Census:
+    """How many tasks an executor can run at once. `concurrent.futures` has no word for that."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self._size, self._due = executor, 1, 0.0
+
+    @property
+    def size(self) -> int:
+        if time.monotonic() >= self._due:
+            self._size, self._due = max(self._count(), 1), time.monotonic() + RECOUNT_SECONDS
+        return self._size
+
+    def _count(self) -> int:
+        if hasattr(client := getattr(self._executor, "_client", None), "nthreads"):
+            return sum(client.nthreads().values())  # type: ignore[union-attr]
+        sizes = (getattr(self._executor, name, None) for name in ("num_workers", "_max_workers"))
+        return next((size for size in sizes if isinstance(size, int)), ASSUMED_SIZE)
