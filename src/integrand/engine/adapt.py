@@ -10,7 +10,7 @@ from integrand.engine import guards
 from integrand.engine.explore import Survey
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
-from integrand.engine.regions import MOST_POINTS
+from integrand.engine.regions import MOST_POINTS, Regions, has_laggard
 from integrand.engine.shapes import refit
 from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
@@ -50,6 +50,7 @@ class Learner:
         self.shapes = guards.first_shapes(survey)
         self.rounds, self.efficiency, self.best_efficiency = 0, 0.0, 0.0
         self._patches: list[Mixture] = []
+        self._lags = False  # whether a promising mode is still poorly fitted
         self._has_news = False  # whether mass has turned up that no fit has seen yet
         # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
         space, dim, peaks = target.space, target.dim, len(survey.search.relevant)
@@ -66,13 +67,14 @@ class Learner:
         self.target.enter("adapting")
         first_call, needs = self.target.calls, []
         while True:
-            self._scout()
+            self.scout()
             spent, needed = self.target.calls - first_call, goal.draws_needed(self.efficiency)
             needs.append(needed)
             next_size = min(GROWTH * self._batch_size, self._largest_batch)
-            if needed - goal.ess < next_size and not self._has_news:
+            must_go_on = self._has_news or (self._lags and spent + 4 * next_size < most_calls)
+            if needed - goal.ess < next_size and not must_go_on:
                 return
-            if needed - goal.ess < 2.5 * next_size:
+            if needed - goal.ess < 2.5 * next_size and not self._lags:
                 # One more fit is worth having, but not a batch to test it: the sample will do that.
                 self.refit()
                 self.efficiency **= 0.5
@@ -85,7 +87,7 @@ class Learner:
             )
             is_lost = self.shapes.mismatch > CLOSE_MATCH
             rounds_allowed = FAIR_TRIAL if is_lost and self.best_efficiency < POOR else MOST_ROUNDS
-            if (is_costly or is_stuck or len(needs) >= rounds_allowed) and not self._has_news:
+            if (is_costly or is_stuck or len(needs) >= rounds_allowed) and not must_go_on:
                 return
             self._batch_size = int(next_size)
             if self.efficiency < POOR and self.rounds > 1 and is_lost:
@@ -149,7 +151,7 @@ class Learner:
     def _rebuild(self) -> None:
         self.proposal = guards.guarded(self.shapes.best, self.shapes, self.survey, self._patches)
 
-    def _scout(self) -> None:
+    def scout(self) -> None:
         """A batch with extra draws in tails and light regions, where a fit is most often wrong."""
         scout = guards.guarded(self.shapes.balanced, self.shapes, self.survey, self._patches)
         scout = replace(scout, tail_share=SCOUTING_SHARE)
@@ -165,6 +167,8 @@ class Learner:
         self.efficiency = min(float(efficiency), 1 - TAIL_SHARE / 2)
         self.best_efficiency = max(self.best_efficiency, self.efficiency)
         self.rounds += 1
+        regions = Regions.around(self.survey.search.modes, self.shapes.lumps)
+        self._lags = self.rounds < MOST_ROUNDS and has_laggard(regions, points, log_weight)
 
     def _walk(self, calls: int) -> None:
         """Add the states of short chains to the pool."""

@@ -24,7 +24,7 @@ CHAINS = 4 * REPLICATES
 STATES_KEPT = 128
 # If chain means hold more of a variance than this, each chain has under ten effective draws.
 UNMIXED = 0.1
-HALVES_APART = 3.5
+DRIFT_ALLOWED = 3.5
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
 SLOW = 0.3
 MOST_REFITS = 7
@@ -38,7 +38,9 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
     pool = learner.pool.weighted()
     # Some chains start wherever mass may have been lost. If they neither leave nor are joined,
     # the check of their mixing fails.
-    suspects = sightings.with_starved(sightings.overlooked(learner.proposal, pool, LOWEST_CEILING), pool)
+    suspects = sightings.with_starved(
+        sightings.overlooked(learner.proposal, pool, LOWEST_CEILING), pool
+    )
     chains = learner.chains(CHAINS, (np.tile(suspects[0], (4, 1)), np.tile(suspects[1], 4)))
     # A better proposal mixes faster, and costs far less than long chains under a poor one. The last
     # trial also lets the chains forget the states to which the proposal was fitted.
@@ -71,10 +73,17 @@ def _refitted(learner: Learner, chains: Chains, states: States) -> Chains:
     """The same chains, under a proposal that is refitted to their states."""
     points, log_density, _ = (trace[len(trace) // 3 :] for trace in states)
     learner.pool.add_chains(points, log_density)
+    learner.scout()
     learner.refit(thorough=True)
     library = np.concatenate(points[::4])
     return Chains(
-        learner.target, chains.points, chains.log_density, learner.proposal, library, learner.rng, log_sizes=chains.log_sizes
+        learner.target,
+        chains.points,
+        chains.log_density,
+        learner.proposal,
+        library,
+        learner.rng,
+        log_sizes=chains.log_sizes,
     )
 
 
@@ -105,7 +114,7 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
     error = np.hypot(error_of_sum(by_chain, group), error_of_sum(by_draw, drawn.replicate))
     half = len(walked) // 2
     (early, early_by_chain, _), (late, late_by_chain, _) = (
-        bridge(w, drawn) for w in (walked[:half], walked[-half:])
+        bridge(w, drawn) for w in (walked[: half // 2], walked[-half:])
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
@@ -118,7 +127,10 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
             unmixed, UNMIXED, "share of a variance that lies between chains", remedy
         ),
         "chain_drift": Check(
-            float(drift), HALVES_APART, "errors between the chains' halves", remedy
+            float(drift),
+            DRIFT_ALLOWED,
+            "errors between the chains' first quarter and last half",
+            remedy,
         ),
     }
     sample = Sample(

@@ -16,6 +16,8 @@ from integrand.records import Array
 MOST_BOOSTED = 8
 # A region lighter than this is left to its guard.
 LOST_SHARE = 1e-7
+# A mode with this much of the Laplace mass is learned until this share of its draws is effective.
+PROMISING, WELL_FITTED = 0.03, 0.15
 # Beyond this many points for each dimension, a fit gains less than it costs.
 TRAINING_POINTS = 500
 MOST_POINTS = 16_000
@@ -29,6 +31,7 @@ class Regions:
     lumps: Mixture
     group: Array  # the region of each lump
     anchors: tuple[Mixture | None, ...]  # the normal at each region's mode, if it is smooth
+    promise: Array  # each region's share of the mass by Laplace's formula, or zero
 
     @classmethod
     def around(cls, modes: Summits, lumps: Mixture) -> Regions:
@@ -40,15 +43,15 @@ class Regions:
             Mixture.single(modes.points[k], modes.factors[k]) if modes.arrived[k] else None
             for k in used
         )
-        return cls(lumps, group, tuple(anchors))
+        return cls(lumps, group, tuple(anchors), normalised(modes.log_masses)[used])
 
     @classmethod
     def each_of(cls, lumps: Mixture) -> Regions:
-        return cls(lumps, np.arange(len(lumps)), (None,) * len(lumps))
+        return cls(lumps, np.arange(len(lumps)), (None,) * len(lumps), np.zeros(len(lumps)))
 
     @classmethod
     def all_of(cls, lumps: Mixture) -> Regions:
-        return cls(lumps, np.zeros(len(lumps), int), (None,))
+        return cls(lumps, np.zeros(len(lumps), int), (None,), np.zeros(1))
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -72,12 +75,25 @@ def balanced(pool: Weighted, regions: Regions) -> tuple[Array, Weighted]:
     fewest = 50 + 3 * regions.lumps.dim
     true_weights = _flattened(pool.weights, fewest)
     region, weights = regions.belonging(pool.points).argmax(0), true_weights.copy()
-    shares = np.bincount(region, true_weights)
-    count = min(MOST_BOOSTED, int(np.count_nonzero(shares > LOST_SHARE)))
-    for k in np.argsort(-shares)[: count if count > 1 else 0]:
-        rows, boosted = region == k, max(shares[k], 0.3 * shares[k] ** 0.2 * shares.max() ** 0.8)
-        weights[rows] = boosted * _flattened(true_weights[rows] / shares[k], fewest)
+    shares = np.bincount(region, true_weights, len(regions))
+    boosted = np.maximum.reduce([shares, regions.promise, 0.3 * shares**0.2 * shares.max() ** 0.8])
+    boosted[(shares < LOST_SHARE) & ((regions.promise < PROMISING) | (shares == 0))] = 0
+    count = min(MOST_BOOSTED, int(np.count_nonzero(boosted)))
+    for k in np.argsort(-boosted)[: count if count > 1 else 0]:
+        rows = region == k
+        weights[rows] = boosted[k] * _flattened(true_weights[rows] / shares[k], fewest)
     return true_weights, replace(pool, weights=weights / weights.sum())
+
+
+def has_laggard(regions: Regions, points: Array, log_weight: Array) -> bool:
+    """Whether some mode seems far lighter than its peak suggests, and is too ill fitted to say."""
+    region = regions.belonging(points).argmax(0)
+    shares = np.bincount(region, normalised(log_weight), len(regions))
+    for k in np.flatnonzero((regions.promise > PROMISING) & (shares < regions.promise / 3)):
+        own = log_weight[region == k]
+        if len(own) and effective_size(normalised(own)) < WELL_FITTED * len(own):
+            return True
+    return False
 
 
 def _flattened(weights: Array, fewest: float) -> Array:
