@@ -48,7 +48,7 @@ def run_one(seed: int) -> dict:
 
 
 def share_z(problem, result: ig.Result) -> list[float]:
-    """How far the reported shares are from the true ones, in errors, for modes with 0.1% or more."""
+    """How many errors the reported shares are off, for modes with 0.1% or more."""
     found, variance = np.zeros((2, len(problem.shares)))
     for mode in result.modes if problem.shares else []:
         index = int(problem.mode_of(np, **{k: np.asarray(v) for k, v in mode.point.items()}))
@@ -75,7 +75,8 @@ def report(rows: list[dict]) -> bool:
     within = np.mean(np.abs(z) <= 2)
     print(f"{len(rows)} problems: wrong {wrong}, refused {refused}")
     print(
-        f"evidence: {within:.1%} within two errors, mean z {z.mean():.2f}, largest miss {max(abs(r['miss']) for r in answered):.3f}"
+        f"evidence: {within:.1%} within two errors, mean z {z.mean():.2f}, "
+        f"largest miss {max(abs(r['miss']) for r in answered):.3f}"
     )
     print(f"posterior means: {coverage([row['mean_z'] for row in answered])}")
     print(f"mode shares: {coverage([row['share_z'] for row in answered])}")

@@ -85,7 +85,8 @@ def main() -> None:
     known = {(row["peer"], row["problem"]): row for row in map(json.loads, kept)}
 
     print(
-        f"{'problem':16}{'calls':>9}{'cpu s':>8}{'error':>7}{'peer calls':>12}{'peer cpu':>10}{'fewer calls':>13}{'less cpu':>10}"
+        f"{'problem':16}{'calls':>9}{'cpu s':>8}{'error':>7}"
+        f"{'peer calls':>12}{'peer cpu':>10}{'fewer calls':>13}{'less cpu':>10}"
     )
     call_gains, cpu_gains = [], []
     for name in names:
@@ -99,11 +100,13 @@ def main() -> None:
         cpu_gains.append(peer_cpu / cpu)
         gain = f"{'>' * is_cap}{peer_cpu / cpu:.0f}"
         print(
-            f"{name:16}{calls:9.0f}{cpu:8.3f}{error:7.3f}{peer_calls:12.0f}{peer_cpu:10.0f}{peer_calls / calls:13.1f}{gain:>10}",
+            f"{name:16}{calls:9.0f}{cpu:8.3f}{error:7.3f}"
+            f"{peer_calls:12.0f}{peer_cpu:10.0f}{peer_calls / calls:13.1f}{gain:>10}",
             flush=True,
         )
     print(
-        f"geometric mean: {geometric_mean(call_gains):.1f} times fewer calls, {geometric_mean(cpu_gains):.0f} times less CPU"
+        f"geometric mean: {geometric_mean(call_gains):.1f} times fewer calls, "
+        f"{geometric_mean(cpu_gains):.0f} times less CPU"
     )
 
     import jax  # noqa: F401 (its import is the user's own cost, and its compilation is ours)

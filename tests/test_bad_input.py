@@ -180,10 +180,12 @@ import integrand as ig
 assert not {"pandas", "jax", "tqdm"} & set(sys.modules)
 import jax
 def state():
-    return np.random.get_state()[1].tolist(), list(warnings.filters), np.geterr(), jax.config.jax_enable_x64
+    legacy = np.random.get_state()[1].tolist()
+    return legacy, list(warnings.filters), np.geterr(), jax.config.jax_enable_x64
 before = state()
 ig.fit(ig.from_jax(lambda x: -x * x, {"x": stats.norm()}))
-ig.fit(ig.Model(lambda x: time.sleep(0.05) or -np.exp(x), {"x": stats.norm(0, 300)}, vectorized=True))
+slow = lambda x: time.sleep(0.05) or -np.exp(x)
+ig.fit(ig.Model(slow, {"x": stats.norm(0, 300)}, vectorized=True))
 assert state() == before
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

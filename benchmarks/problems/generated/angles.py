@@ -25,7 +25,7 @@ def draw_angles(rng, count, error):
 
 def halves(masses):
     """The shares of an angle's two ends, from its masses on CIRCLE, if they are well separated."""
-    below = float(masses[CIRCLE < np.pi].sum())
+    below = float(masses[np.pi > CIRCLE].sum())
     separated = masses[np.abs(CIRCLE - np.pi) < 0.5].sum() < 1e-4 and 1e-3 < below < 1 - 1e-3
     return (below, 1 - below) if separated else ()
 

@@ -125,7 +125,7 @@ class Learner:
         self._rebuild()
 
     def absorb(self, sample: Sample) -> None:
-        """Learn from a sample of the proposal that was not good enough. Its heavy points all stay."""
+        """Learn from a sample that was not good enough. Its heavy points all stay."""
         weights = np.nan_to_num(normalised(sample.log_weight))
         self.efficiency = effective_size(weights) / len(weights)
         chance = np.minimum(1, self._largest_batch * np.maximum(weights, 0.5 / len(weights)))

@@ -22,9 +22,9 @@ CHAINS = 32
 CLONED = 6
 # A region is missed if its weights exceed 1% of the whole final sample's, or this at least.
 LOWEST_CEILING = 50.0
-# The chains may spend this share of their time in missed regions, which is 0.2% of the mass at most.
+# The chains may spend this share of their time in missed regions, which then hold about 0.2%.
 TIME_ALLOWED = 0.1
-# Chains that were put in a missed region get this many spells to leave it, as they will if it is light.
+# Chains in a missed region get this many spells to leave it, as they will if it is light.
 SPELLS = 5
 
 

@@ -1,7 +1,7 @@
 """The sturdy route: long chains on the posterior, bridged to the proposal.
 
-A bridge needs only that the two overlap, where importance sampling needs the proposal to cover every
-tail. In return, the chains must be shown to have mixed.
+A bridge needs only that the two overlap, where importance sampling needs the proposal to cover
+every tail. In return, the chains must be shown to have mixed.
 """
 
 from __future__ import annotations
@@ -64,6 +64,7 @@ def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
         # The next run doubles the chains' length. Every other state is dropped to make room.
         if len(runs) > 1:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
+        target.report(outcome.error, 0)
         is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
         if is_done or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome

@@ -17,7 +17,7 @@ from integrand.numerics.weights import (
 from integrand.records import Check, Sample
 from integrand.run.target import Target
 
-# With fewer, the error is itself too noisy: a run that stops when it looks small would understate it.
+# With fewer, the error is so noisy that a run which stops when it looks small understates it.
 REPLICATES = 64
 # The tail shape beyond which a mean of weights cannot be trusted (Vehtari et al. 2024).
 PARETO_LIMIT = 0.7
@@ -66,7 +66,7 @@ def integral_of(sample: Sample) -> tuple[float, float, float]:
 
 
 def beyond_largest(checks: dict[str, Check]) -> float:
-    """The share of the integral in weights larger than any drawn, if their tail goes on as fitted."""
+    """The share of the integral in weights larger than any drawn, by their fitted tail."""
     shape = float(np.clip(checks["pareto_k"].figure, 0, PARETO_LIMIT))
     return checks["largest_weight"].figure * shape / (1 - shape)
 

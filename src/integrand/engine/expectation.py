@@ -42,7 +42,7 @@ def means(values: Array, basis: Basis) -> Figures:
     deviation, span = carried.sum(0), np.ptp(values, axis=0)
     concentration = np.where((span > 0) & (deviation > 0), ((carried / deviation) ** 2).sum(0), 1.0)
     error = np.hypot(error, UNSEEN_DISTANCE * basis.unseen_mass * deviation)
-    # An event's probability is bounded by not having been seen. An unbounded function's mean is not.
+    # An event that was not seen is rare. Nothing so bounds the mean of an unbounded function.
     is_count = (span == 0) | np.all(values == np.round(values), axis=0) & (span < basis.ess)
     one_event = np.where(span > 0, span, np.maximum(np.abs(mean), 1)) / basis.ess
     error = np.where(

@@ -1,4 +1,4 @@
-"""The fast route: learn a proposal, audit it and importance-sample, repairing it when a check fails."""
+"""The fast route: learn a proposal, audit it, repair it, and importance-sample."""
 
 from __future__ import annotations
 
@@ -75,6 +75,7 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -
         outcome = Outcome(METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen)
         shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
         size = OVERSHOOT * shortfall * drawn
+        learner.target.report(error, size - drawn)
         if shortfall <= 1 or outcome.failures or size > OVERRUN * planned or drawn == before:
             return outcome
         size = min(size, 2 * drawn)

@@ -17,7 +17,7 @@ from integrand.errors import ModelError
 from integrand.numerics import clusters
 from integrand.numerics.weights import normalised, resample
 from integrand.records import Array, Check, Outcome, Sample
-from integrand.run.sanity import BISECTIONS, EDGES_CHECKED, check_model, check_undefined
+from integrand.run.sanity import check_model, check_undefined
 from integrand.run.target import OutOfCalls, Target
 
 
@@ -43,7 +43,9 @@ def _described(outcome: Outcome, learner: Learner) -> Outcome:
     """The outcome, with its modes and with what the run could have missed."""
     target, sample, peaks = learner.target, outcome.sample, learner.survey.search.relevant
     # The check of undefined points is owed even when the budget is spent.
-    target.ledger.max_calls += max(BISECTIONS * EDGES_CHECKED - target.calls_left, 0)
+    budget, target.ledger.max_calls = target.ledger.max_calls, np.inf
+    notes = check_undefined(target, sample, learner.rng)
+    target.ledger.max_calls = max(budget, target.calls)
     mode_index = np.zeros(len(sample.points), int)
     if len(peaks) > 1 and np.isfinite(outcome.log_integral):
         rows = resample(normalised(sample.log_weight), 2000, learner.rng)
@@ -54,7 +56,7 @@ def _described(outcome: Outcome, learner: Learner) -> Outcome:
         mode_points=peaks.points,
         mode_index=mode_index,
         smallest_basin=learner.survey.smallest_basin,
-        notes=check_undefined(target, sample, learner.rng),
+        notes=notes,
         proposal=learner.proposal,
     )
 
@@ -67,7 +69,7 @@ def _unfinished(target: Target, learner: Learner | None) -> Outcome:
         pool = learner.pool.weighted()
         points, log_density, log_integral = pool.points, pool.log_density, pool.log_integral
         log_weight = np.log(pool.weights)
-    remedy = f"The budget of {target.ledger.max_calls:,.0f} calls is too small. Raise max_calls."
+    remedy = target.ledger.shortage
     check = Check(1, 0, "whether the calls ran out before the checks had passed", remedy)
     sample = Sample(points, log_density, log_weight, np.arange(len(points)) % 2)
     return Outcome(METHOD, log_integral, np.inf, sample, 0.0, {"out_of_calls": check})

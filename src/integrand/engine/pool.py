@@ -76,7 +76,7 @@ class Pool:
         )
 
     def add_witnesses(self, points: Array, log_density: Array) -> None:
-        """Add points that were chosen and not drawn. They have no weight, but their densities tell."""
+        """Add points that were chosen, not drawn. They have no weight, but their densities tell."""
         rows = np.isfinite(log_density)
         self._witnesses = [*self._witnesses, (points[rows], log_density[rows])][-BATCHES_KEPT:]
 

@@ -80,7 +80,7 @@ def first_draws(
         hinted = target(hints)
         if not np.isfinite(hinted).all():
             raise ModelError(
-                f"The density is zero or NaN at the start {target.describe(hints[hinted.argmin()])}."
+                f"The density is zero at the start {target.describe(hints[hinted.argmin()])}."
             )
         check_model(target, np.vstack([points, hints]), np.concatenate([heights, hinted]))
     elif np.isfinite(heights).any():

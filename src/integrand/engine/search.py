@@ -56,7 +56,7 @@ class Search:
         heights = self.peaks.heights[order]
         # A rough summit's width is a guess, so a high one is kept whatever its mass.
         is_high = ~self.peaks.arrived[order] & (heights > heights[0] - RELEVANT / 2)
-        return self.peaks[order[is_high | (masses[order] > masses.max() - RELEVANT)]]
+        return self.peaks[order[is_high | (masses[order] >= masses.max() - RELEVANT)]]
 
     @property
     def modes(self) -> Summits:
@@ -152,7 +152,7 @@ class Search:
         return self.peaks.heights[:, None] - squared / 2, squared
 
     def _is_captured(self, points: Array, heights: Array) -> Array:
-        """Whether each climber is on the flank of a known smooth peak, at the height it predicts."""
+        """Whether each climber is on a known smooth peak, at the height that it predicts."""
         if self._frames is None:
             return np.zeros(len(points), bool)
         predicted, squared = self._predicted(points)

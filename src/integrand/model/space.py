@@ -11,7 +11,7 @@ from integrand.errors import OptionError
 from integrand.model.parameter import Parameter
 from integrand.records import Array, Values
 
-# The variables in which a density is expressed. Its modes depend on that, and its integral does not.
+# The variables in which a density is expressed. Its modes depend on that, unlike its integral.
 Scale: TypeAlias = Literal["standard", "unconstrained", "natural"]
 
 # Central differences of the maps, which are smooth and of unit scale, are best near eps^(1/3).
@@ -99,7 +99,7 @@ class Space:
         return z
 
     def pull_back(self, z: Array, gradients: Values) -> Array:
-        """The gradient in z of the log weight plus a function with these gradients in the values."""
+        """The gradient in z of the log weight plus a function that has these gradients."""
         total = np.empty_like(z)
         for name, parameter, columns in self.blocks():
             block, outer = z[:, columns], gradients[name].reshape(len(z), -1)

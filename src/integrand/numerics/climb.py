@@ -1,8 +1,8 @@
 """BFGS from many starts, all advancing in one batch.
 
-Each climber keeps a factor of its inverse Hessian (Dennis and Schnabel 1983, section 9.2), and takes
-finite differences along that factor's columns. Steps therefore follow the local scale, whatever the
-units and correlations.
+Each climber keeps a factor of its inverse Hessian (Dennis and Schnabel 1983, section 9.2), and
+takes finite differences along that factor's columns. Steps therefore follow the local scale,
+whatever the units and correlations.
 """
 
 from __future__ import annotations

@@ -93,7 +93,8 @@ def stack(log_densities: Array, log_target: Array, weights: Array) -> Array:
     """The shares of k densities (k, n) whose mixture is nearest the target at weighted points.
 
     Nearness is the mean square root of target over mixture. Unlike the log likelihood of stacking
-    (Yao et al. 2018), it punishes a thin tail, and unlike the weights' variance it is not too noisy.
+    (Yao et al. 2018), it punishes a thin tail, and unlike the weights' variance it is not too
+    noisy.
     """
     top = log_densities.max(0)
     densities, shares = (

@@ -9,8 +9,8 @@ import numpy as np
 from integrand.numerics.climb import Summits, Surface, along, invertible, rounding_noise
 from integrand.records import Array
 
-# Steps are sized so that the density falls this much: half a standard deviation. Such a secant stays
-# sensible at flat and kinked summits, where the true Hessian is zero or infinite.
+# Steps are sized so that the density falls this much: half a standard deviation. Such a secant
+# stays sensible at flat and kinked summits, where the true Hessian is zero or infinite.
 SECANT_DROP = 0.125
 STEP_TRIES = 14
 # A frame whose curvatures differ from one by more than this is measured again.

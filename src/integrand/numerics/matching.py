@@ -1,9 +1,9 @@
 """Refine a flow by least squares on the log density itself.
 
-Maximum likelihood learns only from where weighted points lie, so its error falls slowly and it stalls
-when the weights are uneven. Each point's log density is an exact equation. When the flow's family is
-close to the truth, a few equations for each coefficient pin it down, tails included (compare Salimans
-and Knowles 2013, Bayesian Analysis 8, 837).
+Maximum likelihood learns only from where weighted points lie, so its error falls slowly and it
+stalls when the weights are uneven. Each point's log density is an exact equation. When the flow's
+family is close to the truth, a few equations for each coefficient pin it down, tails included
+(compare Salimans and Knowles 2013, Bayesian Analysis 8, 837).
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ def _sensitivities(fit: _Fit) -> Array:
 def match_density(
     design: Design, coefficients: Array, log_density: Array, weights: Array, rows: Array
 ) -> tuple[Layer, ...]:
-    """Robust Levenberg-Marquardt steps from the given coefficients, taking in new terms as they help."""
+    """Robust Levenberg-Marquardt steps from the given coefficients, taking in terms that help."""
     low = weighted_quantile(log_density, weights, np.array(LOW_SHARE))
     x, features, wanted = design.x[:, rows], design.features[:, rows], log_density[rows]
     low, dim = min(low, np.median(wanted)) - 1, len(x)

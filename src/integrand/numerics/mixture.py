@@ -39,7 +39,7 @@ class Layer(Protocol):
 def tail_spread(dim: int) -> float:
     """The t part's degrees of freedom times its squared scale.
 
-    Few dimensions can afford a wider t, and need one: there a plain t hardly differs from the normal.
+    Few dimensions can afford a wider t, and need one: there a plain t is too like the normal.
     """
     return TAIL_DF * (1 + 0.8 / dim**0.5) ** 2
 
@@ -55,7 +55,7 @@ def _log_base_parts(squared_radius: Array, dim: int, tail_share: float) -> tuple
 
 @dataclass(frozen=True)
 class Mixture:
-    """Component k draws u from the base, undoes `layers[k]`, and gives `means[k] + factors[k] u`."""
+    """Component k draws a base point u, undoes `layers[k]`, and gives `mean + factor u`."""
 
     weights: Array  # (k,), summing to one
     means: Array  # (k, d)

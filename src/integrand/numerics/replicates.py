@@ -21,6 +21,6 @@ def error_of_sum(terms: Array, replicate: Array) -> Array:
 
 
 def weighted_mean(values: Array, weights: Array, replicate: Array) -> tuple[Array, Array]:
-    """The mean of values (n, k) under weights that sum to one, and its error by the delta method."""
+    """The mean of values (n, k) under weights that sum to one, and its first-order error."""
     mean = weights @ values
     return mean, error_of_sum(weights[:, None] * (values - mean), replicate)
