@@ -1,0 +1,102 @@
+"""The integral over the latents at given hyperparameters, and its exact gradient.
+
+Laplace's approximation is differentiated by the adjoint method, with the inverse of the Hessian
+needed on its own pattern only (Kristensen et al. 2016, J. Stat. Softw. 70, 5).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from integrand.errors import ModelError
+from integrand.latent.factors import BlockFactor, factor_for
+from integrand.latent.joint import Expansion, Joint
+from integrand.latent.newton import NoMode, find_mode, find_second_mode
+from integrand.latent.quadrature import Quadrature, Rule
+from integrand.records import Array
+
+if TYPE_CHECKING:
+    from integrand.latent.traced import TracedJoint
+
+
+class NoModeError(ModelError):
+    """The latents have no mode at some hyperparameters."""
+
+
+class Solution(NamedTuple):
+    """The latents' mode. It is valid until the next one is found, since they share a factor."""
+
+    hyper: Array
+    setting: Any
+    mode: Expansion
+    laplace: float
+
+
+class Inner:
+    """Solves one inner problem after another, each from the mode of the last."""
+
+    def __init__(
+        self, joint: Joint, describe: Callable[[Array], str], label: Callable[[int], str]
+    ) -> None:
+        self.joint, self.factor = joint, factor_for(joint.layout)
+        self._describe, self._label = describe, label
+        self.latest: Array | None = None
+
+    @property
+    def traced(self) -> TracedJoint:
+        return cast("TracedJoint", self.joint)
+
+    def solve(self, hyper: Array) -> Solution:
+        joint, setting = self.joint, self.joint.setting(hyper)
+        for start in ([] if self.latest is None else [self.latest]) + [joint.start]:
+            try:
+                mode = find_mode(joint, self.factor, setting, start)
+            except NoMode as failure:
+                reason = str(failure)
+            else:
+                self.latest = mode.point
+                volume = joint.layout.size * np.log(2 * np.pi) - self.factor.log_determinant
+                return Solution(hyper, setting, mode, mode.value + volume / 2)
+        raise NoModeError(
+            f"The latents have no mode at {self._describe(hyper)}: {reason}. Give each latent a "
+            "proper, smooth prior, and check the data for missing values."
+        )
+
+    def require_one_mode(self, solution: Solution) -> None:
+        other = find_second_mode(self.joint, self.factor, solution.setting, solution.mode)
+        if other is not None:
+            worst = int(np.abs(other.point - solution.mode.point).argmax())
+            raise ModelError(
+                f"The latents have a second mode at {self._describe(solution.hyper)}. The two differ "
+                f"most in {self._label(worst)}, and their log densities are "
+                f"{solution.mode.value:.6g} and {other.value:.6g}. An expansion about one mode "
+                "would miss the other. Remove the symmetry, or leave those parameters to fit."
+            )
+
+    def quadrature(self, solution: Solution) -> Quadrature:
+        assert isinstance(self.factor, BlockFactor)
+        return Quadrature(self.joint, self.factor, solution.setting, solution.mode)
+
+    def rule(self, solution: Solution, nodes: int | None) -> Rule | None:
+        """The quadrature that improves on Laplace's value, if one was asked for and applies."""
+        if nodes == 1 or not self.joint.layout.has_small_blocks:
+            return None
+        return self.quadrature(solution).rule(nodes)
+
+    def value(self, solution: Solution, rule: Rule | None) -> float:
+        return solution.laplace + (0.0 if rule is None else float(rule.log_ratios.sum()))
+
+    def gradient(self, solution: Solution, rule: Rule | None) -> Array:
+        """The gradient of `value` in the hyperparameters' entries."""
+        joint, hyper, point = self.traced, solution.hyper, solution.mode.point
+        weights = -0.5 * joint.layout.multiplicity * self.factor.covariance()
+        extra: tuple[Any, ...] = (0.0, 0.0, 0.0)
+        if rule is not None:
+            extra = self.quadrature(solution).gradients(joint, rule, hyper)
+        by_hyper, by_mode = joint.pull_back(hyper, point, weights + extra[2])
+        # The mode moves with the hyperparameters so as to keep the latents' gradient at zero.
+        moved = joint.mixed(hyper, point, self.factor.solve(by_mode + extra[1]))
+        return by_hyper + extra[0] + moved
