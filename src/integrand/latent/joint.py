@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from integrand.latent.layout import Layout
 from integrand.records import Array
 
+# A call of compiled code costs about as much as this many numbers, so small problems are batched.
+CALL_OVERHEAD = 4000
+
 
 class Expansion(NamedTuple):
     """The log density at a point, its gradient, and the entries of minus its Hessian."""

@@ -6,6 +6,7 @@ import copy
 import math
 import numbers
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -162,12 +163,13 @@ class Marginal(Density):
 
 
 class MarginalModel(Model):
-    """What `marginalize` returns. `full` is the model that still has its latents."""
+    """What `marginalize` returns. `origin` is the user's model, and `full` its declared form."""
 
     likelihood: Marginal
 
-    def __init__(self, full: Model, latent: list[str], nodes: int | None) -> None:
-        self.full, self.latent, self.nodes = full, latent, nodes
+    def __init__(self, origin: Model, latent: list[str], nodes: int | None) -> None:
+        self.origin, self.latent, self.nodes = origin, latent, nodes
+        full = self.full = origin.declared(bare=latent)
         priors = [] if full.prior is None else [full.prior]
         self.integral = Integral(full, latent, [full.likelihood, *priors])
         self.prior_integral = Integral(full, latent, priors)
@@ -179,10 +181,12 @@ class MarginalModel(Model):
         super().__init__(likelihood, self.integral.hypers, log_prior=divisor if has_bare else None)
         self.prior_is_conditioned = full.prior_is_conditioned and has_bare
         self.fixed, self.context, self.normalisation = full.fixed, full.context, full.normalisation
+        if (known := self.normalisation) and full.prior_is_conditioned and not has_bare:
+            self.normalisation = replace(known, constrained=())  # The divisor has normalised it.
         self._check_nodes()
 
     def fix(self, /, **values: Any) -> Model:
-        return MarginalModel(self.full.fix(**self._checked(values)), self.latent, self.nodes)
+        return MarginalModel(self.origin.fix(**self._checked(values)), self.latent, self.nodes)
 
     def log_likelihood(self, /, **values: Any) -> float:
         """The approximate log marginal likelihood at one point."""
@@ -191,6 +195,14 @@ class MarginalModel(Model):
         with np.errstate(all="ignore"):
             self.integral.inner.require_one_mode(self.integral.inner.solve(hyper))
         return found
+
+    def pointwise(self, values: Values, count: int) -> Values:
+        return self.origin.pointwise(values, count)
+
+    def forget(self) -> None:
+        """Start afresh, so that a seed gives the same run whatever came before it."""
+        self.integral.forget()
+        self.prior_integral.forget()
 
     def plain(self) -> MarginalModel:
         """The same model under Laplace's approximation alone. It shares the compiled code."""
@@ -252,6 +264,6 @@ def marginalize(model: Model, latent: str | Iterable[str], *, nodes: int | None 
     if nodes is not None and not (isinstance(nodes, numbers.Integral) and nodes > 0):
         raise OptionError(f"nodes must be a positive integer or None, not {nodes!r}.")
     if isinstance(model, MarginalModel):
-        model, names = model.full, [*model.latent, *names]
+        model, names = model.origin, [*model.latent, *names]
     chosen = [name for name in model.parameters if name in names]
-    return MarginalModel(model.declared(bare=chosen), chosen, nodes)
+    return MarginalModel(model, chosen, nodes)

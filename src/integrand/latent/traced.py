@@ -11,15 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from integrand.latent.joint import Expansion, Joint
+from integrand.latent.joint import CALL_OVERHEAD, Expansion, Joint
 from integrand.latent.structure import Program, plan_for
 from integrand.model.parameter import Parameter
 from integrand.model.supports import Box
 from integrand.model.univariate import Normal
 from integrand.records import Array
 
-# A call of compiled code costs about as much as this many numbers, so small problems are batched.
-CALL_OVERHEAD = 4000
 LARGEST_BATCH = 32
 # Products with the Hessian are taken in groups whose work arrays have about this many entries.
 PRODUCT_ENTRIES = 2**23

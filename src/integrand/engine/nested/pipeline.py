@@ -1,0 +1,178 @@
+"""Integrate over the hyperparameters, and correct the bias of the inner approximation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from integrand.engine.estimate import integral_of
+from integrand.engine.goal import Goal
+from integrand.engine.nested.correction import GROUPS, Readings, correction, jackknife_error
+from integrand.engine.nested.marginals import Marginals
+from integrand.engine.nested.summit import lone_summit, recentred
+from integrand.engine.nested.surrogate import by_surrogate
+from integrand.engine.pipeline import integrate
+from integrand.errors import ModelError
+from integrand.latent.gauge import Gauge
+from integrand.latent.marginal import MarginalModel
+from integrand.numerics.weights import log_sum_exp, normalised, resample
+from integrand.records import Array, Check, Outcome
+from integrand.run.target import Target
+
+# Climbs from the prior and readings of the bias, for large models and for those that are batched.
+STARTS, CHEAP_STARTS = 4, 16
+READINGS, CHEAP_READINGS = 32, 64
+READINGS_PER_DIMENSION = 6
+# This many of the readings also look for a second mode.
+PROBED = 6
+# The chains may handle this many numbers for each call of the budget: some seconds by default.
+WORK_PER_CALL = 100
+MOST_READINGS = 1024
+MOST_MOMENTS = 2**26
+# Weights can carry a correction that leaves this share of the effective draws.
+LEAST_OVERLAP = 0.1
+MOST_REJECTED = 0.35
+# A rule whose last two rungs differ by more than this has not begun to converge.
+MOST_DOUBT = 1.0
+
+
+@dataclass(frozen=True)
+class NestedOutcome(Outcome):
+    """An outcome for the hyperparameters, in which the inner bias is accounted for."""
+
+    marginals: Marginals | None = None
+    alternatives: Any = None  # (GROUPS, points): log weights, each without a group of readings
+    whole: Outcome | None = None  # the outcome for the full model, if that was fitted instead
+
+
+def integrate_nested(
+    target: Target, goal: Goal, rng: np.random.Generator, hints: Array, n_starts: int | None
+) -> NestedOutcome:
+    """The whole of `fit` for a `MarginalModel`. The outcome may hold failed checks."""
+    model = target.model
+    assert isinstance(model, MarginalModel)
+    model.forget()
+    if not model.integral.is_traced:
+        return _by_full_model(target, model, goal, rng, hints, n_starts)
+    budget = WORK_PER_CALL * target.calls_left
+    readings = Readings(target, Gauge(model.integral.inner, model.nodes), rng)
+    # The weights that correct the bias cost some of the effective draws.
+    outer_goal = Goal(goal.tolerance, 3 * goal.ess)
+    try:
+        outcome, tilt = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
+        if outcome is None:
+            outcome = integrate(target, Goal(goal.tolerance / 2, 1.5 * goal.ess), rng, hints, n_starts)
+    except ModelError as failure:
+        if model.integral.failures and failure not in model.integral.failures:
+            raise ModelError(f"{model.integral.failures[-1]} {failure}") from None
+        raise
+    if outcome.failures:
+        return NestedOutcome(**vars(outcome))
+    return _corrected(outcome, tilt, readings, goal, budget)
+
+
+def _by_surrogate(
+    target: Target,
+    model: MarginalModel,
+    readings: Readings,
+    goal: Goal,
+    hints: Array,
+    n_starts: int | None,
+) -> tuple[Outcome | None, Array]:
+    """The approximate posterior if it has one smooth summit, and the tilt that it includes."""
+    rng, level, rough = readings.rng, np.zeros(target.dim), Target(model.plain())
+    rough.ledger, is_cheap = target.ledger, readings.gauge.inner.joint.batch > 1
+    n_starts = n_starts or (CHEAP_STARTS if is_cheap else STARTS)
+    if target.dim == 0 or (summit := lone_summit(rough, n_starts, hints, rng)) is None:
+        return None, level
+    is_biased = readings.gauge.is_sampled or model.nodes is not None
+    surface, summit = recentred(target, summit, readings.slope_at if is_biased else None)
+    target.enter("interpolating")
+    if (outcome := by_surrogate(surface, summit, goal, rng)) is None:
+        return None, level
+    return replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1))), surface.slope
+
+
+def _corrected(
+    outcome: Outcome, tilt: Array, readings: Readings, goal: Goal, budget: float
+) -> NestedOutcome:
+    """Read the bias at draws of the posterior, until the goal is met or the budget is spent."""
+    target, gauge, sample = readings.target, readings.gauge, outcome.sample
+    target.enter("correcting")
+    weights, joint = normalised(sample.log_weight), gauge.inner.joint
+    count = max(CHEAP_READINGS if joint.batch > 1 else READINGS, READINGS_PER_DIMENSION * target.dim)
+    most = min(MOST_READINGS, MOST_MOMENTS / joint.layout.size)
+    while True:
+        before, count = gauge.work, GROUPS * -(-count // GROUPS)
+        for row in resample(weights, count, readings.rng):
+            readings.add(sample.points[row], probe=len(readings.points) < PROBED)
+        found, taken = correction(readings, sample, tilt), len(readings.points)
+        log_weights = sample.log_weight + found.log_factors
+        doubt = abs(float(np.mean(readings.doubts)))
+        noise = float(np.hypot(jackknife_error(log_sum_exp(log_weights.T)), found.misfit / 2))
+        error = float(np.linalg.norm([outcome.error, noise, doubt]))
+        affordable = count * (budget - gauge.work) / max(gauge.work - before, 1)
+        count = int(min(taken, affordable, most - taken))
+        if error <= goal.tolerance or noise < error / 2 or count < max(GROUPS, taken / 4):
+            break
+    corrected = replace(sample, log_weight=log_weights[0])
+    log_integral, _, ess = integral_of(corrected) if target.dim else (log_weights[0, 0], 0, np.inf)
+    bias = log_integral - outcome.log_integral + float(weights @ sample.points @ tilt)
+    checks = _checks(gauge, doubt, 1 - ess / outcome.ess if target.dim else 0.0)
+    note = f"The inner approximation was off by {-bias:.3g} in the log evidence. That is corrected."
+    spread = outcome.unseen_mass + (0.0 if gauge.is_sampled else doubt / len(joint.layout.is_filled))
+    changes = {
+        "method": f"nested Laplace and {outcome.method}",
+        "log_integral": float(log_integral),
+        "error": error,
+        "sample": corrected,
+        "ess": ess,
+        "checks": {**outcome.checks, **checks},
+        "notes": (*outcome.notes, note) if abs(bias) > error else outcome.notes,
+        "unseen_mass": float(np.hypot(outcome.unseen_mass, 0 if gauge.is_sampled else doubt / 2)),
+        "marginals": Marginals.of(readings, found.shares, 2 * spread),
+        "alternatives": log_weights[1:],
+    }
+    return NestedOutcome(**(vars(outcome) | changes))
+
+
+def _checks(gauge: Gauge, doubt: float, lost: float) -> dict[str, Check]:
+    remedy = (
+        "The latents are too far from normal given the hyperparameters. Reparametrise them, or "
+        "leave the worst of them to fit."
+    )
+    inner = (
+        Check(gauge.rejected, MOST_REJECTED, "share of moves that the latents' chains refused", remedy)
+        if gauge.is_sampled
+        else Check(doubt, MOST_DOUBT, "change in the log likelihood with more nodes", remedy)
+    )
+    meaning = "share of the effective draws lost to correcting the bias"
+    return {"inner_integral": inner, "inner_bias": Check(lost, 1 - LEAST_OVERLAP, meaning, remedy)}
+
+
+def _by_full_model(
+    target: Target,
+    model: MarginalModel,
+    goal: Goal,
+    rng: np.random.Generator,
+    hints: Array,
+    n_starts: int | None,
+) -> NestedOutcome:
+    """Without derivatives, a few more dimensions cost less than an inner search at each point."""
+    full = Target(model.full)
+    full.ledger = target.ledger
+    is_hyper = np.concatenate(
+        [np.full(p.support.size, name in model.parameters) for name, p in full.space.parameters.items()]
+    )
+    starts = np.zeros((len(hints), full.dim))
+    starts[:, is_hyper] = hints
+    whole = integrate(full, goal, rng, starts, n_starts)
+    changes = {
+        "method": f"{whole.method} of the full model",
+        "sample": replace(whole.sample, points=whole.sample.points[:, is_hyper]),
+        "mode_points": whole.mode_points.reshape(-1, full.dim)[:, is_hyper],
+        "proposal": None,
+    }
+    return NestedOutcome(**(vars(whole) | changes), whole=whole)

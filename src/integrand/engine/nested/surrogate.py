@@ -1,0 +1,152 @@
+"""Integrate a smooth, costly density by way of a cheap copy, whose error is measured."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from integrand.engine.estimate import REPLICATES, integral_of, weight_checks
+from integrand.engine.goal import Goal
+from integrand.model.parameter import log_standard_normal
+from integrand.numerics.climb import Summits, Surface
+from integrand.numerics.kriging import Kriging
+from integrand.numerics.sobol import SobolReplicates
+from integrand.numerics.weights import normalised, resample
+from integrand.records import Array, Check, Outcome, Sample
+
+METHOD = "importance sampling of a checked surrogate"
+# The kernel's lengths, in standard deviations. The one that predicts new calls best is used.
+LENGTHS = (2.5, 6.0, 15.0)
+# The linear system of the interpolation may have this many rows.
+MOST_EQUATIONS = 3000
+MOST_ROUNDS = 8
+# Points this far below the summit, and a little more with each dimension, would only distort the fit.
+DEPTH = 14.0
+# The largest share of the mass that the surrogate may misplace, whatever the tolerance.
+MOST_MISPLACED = 0.01
+PILOT_POINTS = 4096
+MOST_POINTS = 2**18
+
+
+class _Copy:
+    """The normal at a summit, plus an interpolation of what exact calls show it to lack."""
+
+    def __init__(self, summit: Summits) -> None:
+        self.centre, self.factor, self.height = summit.points[0], summit.factors[0], summit.heights[0]
+        dim = len(self.centre)
+        self.points, self.values, self.gradients = np.empty((0, dim)), np.empty(0), np.empty((0, dim))
+        self.candidates: list[Kriging] = []
+        self.chosen: Kriging | None = None
+
+    def __call__(self, z: Array, kriging: Kriging | None = None) -> Array:
+        x, kriging = self._whitened(z), kriging or self.chosen
+        normal = self.height - 0.5 * np.vecdot(x, x)
+        if kriging is None:
+            return normal
+        parts = np.array_split(x, 1 + len(x) // PILOT_POINTS)
+        return normal + np.concatenate([kriging(part) for part in parts])
+
+    def learn(self, z: Array, heights: Array, gradients: Array, importance: Array) -> None:
+        kept = heights > self.height - DEPTH - len(self.centre)
+        z, heights, x = z[kept], heights[kept], self._whitened(z[kept])
+        misses = [importance[kept] @ np.abs(self(z, k) - heights) for k in self.candidates]
+        self.points = np.vstack([self.points, x])
+        self.values = np.append(self.values, heights - self.height + 0.5 * np.vecdot(x, x))
+        self.gradients = np.vstack([self.gradients, gradients[kept] @ self.factor + x])
+        self.candidates = [Kriging(self.points, self.values, self.gradients, s) for s in LENGTHS]
+        self.chosen = self.candidates[int(np.argmin(misses)) if misses else 1]
+
+    def _whitened(self, z: Array) -> Array:
+        return np.linalg.solve(self.factor, (z - self.centre).T).T
+
+
+def by_surrogate(
+    surface: Surface, summit: Summits, goal: Goal, rng: np.random.Generator
+) -> Outcome | None:
+    """The integral about one smooth summit, or None if no surrogate passes its check.
+
+    Each round tests the surrogate at new points, spread wider than its mass, before it learns them.
+    """
+    copy, dim = _Copy(summit), summit.points.shape[1]
+    frame, allowed = (copy.centre, copy.factor), min(goal.tolerance / 2, MOST_MISPLACED)
+    count = 20 + 4 * dim
+    for done in range(MOST_ROUNDS):
+        for _ in range(2):
+            pilot = _sampled(copy, frame, PILOT_POINTS, rng)
+            frame = _matched(pilot, frame)
+        z, importance = _test_points(pilot, count, rng)
+        heights, gradients = surface.with_gradient(z)
+        ratios = np.exp(heights - copy(z))
+        misplaced = float(importance @ np.abs(ratios - 1))
+        is_last = done == MOST_ROUNDS - 1 or (len(copy.points) + count) * (dim + 1) > MOST_EQUATIONS
+        # The bare normal is never accepted, so that two batches at least have seen the tails.
+        if done and misplaced < allowed * (2 if is_last else 1):
+            return _outcome(copy, frame, goal, misplaced, 2 * allowed, rng)
+        if is_last or np.any(np.isinf(heights) & (importance > 0.1 / count)):
+            break
+        try:
+            copy.learn(z, heights, gradients, importance)
+        except np.linalg.LinAlgError:
+            break
+    return None
+
+
+def _sampled(copy: _Copy, frame: tuple[Array, Array], size: int, rng: np.random.Generator) -> Sample:
+    """Sobol points of a normal whose tails are stretched by sinh, less so in more dimensions."""
+    (centre, factor), dim = frame, len(frame[0])
+    normal = special.ndtri(SobolReplicates(dim, REPLICATES, rng).take(size // REPLICATES))
+    bend = min(0.5, 0.8 / np.sqrt(dim))
+    points = centre + np.sinh(bend * normal) / bend @ factor.T
+    log_proposal = (log_standard_normal(normal) - np.log(np.cosh(bend * normal))).sum(1)
+    log_density = copy(points)
+    log_weight = log_density - log_proposal + np.linalg.slogdet(factor)[1]
+    return Sample(points, log_density, log_weight, np.arange(len(points)) % REPLICATES)
+
+
+def _matched(sample: Sample, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The sample's mean and a root of its covariance, which the old one keeps from collapsing."""
+    weights = normalised(sample.log_weight)
+    centre = weights @ sample.points
+    offsets = sample.points - centre
+    covariance = 0.9 * (weights * offsets.T) @ offsets + 0.1 * frame[1] @ frame[1].T
+    return centre, np.linalg.cholesky(covariance)
+
+
+def _test_points(sample: Sample, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Points of the density and of a flattened one, with the weights that undo the flattening."""
+    flattening = min(0.7, 1.2 / np.sqrt(sample.points.shape[1]))
+    own = normalised(sample.log_weight)
+    mixed = (own + 2 * normalised(sample.log_weight - flattening * sample.log_density)) / 3
+    order = np.argsort(sample.log_density)  # Systematic draws in this order reach every depth.
+    rows = np.unique(order[resample(mixed[order], count, rng)])
+    return sample.points[rows], normalised(np.log(own[rows] / mixed[rows]))
+
+
+def _outcome(
+    copy: _Copy,
+    frame: tuple[Array, Array],
+    goal: Goal,
+    misplaced: float,
+    limit: float,
+    rng: np.random.Generator,
+) -> Outcome | None:
+    size = PILOT_POINTS
+    while True:
+        sample = _sampled(copy, frame, size := 2 * size, rng)
+        log_integral, error, ess = integral_of(sample)
+        if goal.shortfall(3 * error, ess) <= 1 or size >= max(MOST_POINTS, 4 * goal.ess):
+            break
+    checks = weight_checks(sample)
+    checks["surrogate"] = Check(misplaced, limit, "share of the mass that exact calls would move")
+    outcome = Outcome(
+        METHOD,
+        log_integral,
+        float(np.hypot(error, misplaced)),
+        sample,
+        ess,
+        checks,
+        mode_points=copy.centre[None],
+        mode_index=np.zeros(len(sample.points), int),
+        unseen_mass=misplaced / 2,
+    )
+    return None if outcome.failures else outcome
