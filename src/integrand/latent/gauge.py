@@ -2,7 +2,9 @@
 
 Small blocks are integrated by a finer rule. For other models, Laplace's value is the limit of the
 true one as the density is cooled, so the bias is an integral over temperature (Gelman and Meng
-1998, Stat. Sci. 13, 163), and its gradient is a posterior mean by Fisher's identity.
+1998, Stat. Sci. 13, 163), and its gradient is a posterior mean by Fisher's identity. Control
+variates from integration by parts (Mira, Solgi and Imparato 2013, Stat. Comput. 23, 653) take out
+all of the noise that a normal density would give, so a few draws are enough.
 """
 
 from __future__ import annotations
@@ -11,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from integrand.latent.chains import Chains, Turn
+from integrand.latent.chains import Chains
 from integrand.latent.inner import Inner, Solution
 from integrand.latent.joint import CALL_OVERHEAD
 from integrand.records import Array
@@ -19,13 +21,15 @@ from integrand.records import Array
 # Radau's rule on (0, 1]. The integrand is nearly constant, and the last node also gives the draws.
 TEMPERATURES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])
 WEIGHTS = np.array([(16 - 6**0.5) / 36, (16 + 6**0.5) / 36, 1 / 9])
-# Half of its difference from the straight line through the outer nodes: a generous bound.
+# Its error, of degree five, is taken as a quarter of what the term of degree two adds.
 _FIRST = 0.5 / (1 - TEMPERATURES[0])
-DOUBT_WEIGHTS = (WEIGHTS - [_FIRST, 0.0, 1 - _FIRST]) / 2
-TURNS = (3, 3, 5)
-# The cubic term of the density is measured at this share of a twin's offset.
-NEAR = 0.25
+DOUBT_WEIGHTS = (WEIGHTS - [_FIRST, 0.0, 1 - _FIRST]) / 4
+TURNS = (2, 2, 4)
+# Without a cheap Hessian the bias has no control variate, and more draws make up for that.
+MORE_TURNS = (12, 12, 12)
 POWERS = 4
+# With fewer draws, a reading's moments mean something only in an average.
+SHARP_DRAWS = 40
 
 
 class Reading(NamedTuple):
@@ -45,6 +49,8 @@ class Gauge:
         self.inner, self.nodes = inner, nodes
         self.chains = [Chains(inner, temperature) for temperature in TEMPERATURES]
         self.is_sampled = not inner.joint.layout.has_small_blocks
+        self._turns = TURNS if inner.traced.has_cheap_hessian else MORE_TURNS
+        self.is_sharp = not self.is_sampled or inner.joint.batch * self._turns[-1] >= SHARP_DRAWS
 
     @property
     def work(self) -> float:
@@ -66,7 +72,7 @@ class Gauge:
 
     def draw(self, solution: Solution, rng: np.random.Generator) -> Array:
         """One draw of the latents, as declared."""
-        offset = self.chains[-1].run(solution, 1, 1, rng)[0].offset
+        offset = self.chains[-1].run(solution, 1, 1, rng).offset
         return self.inner.traced.natural(solution.mode.point + offset)[0]
 
     def _by_quadrature(self, solution: Solution, centre: Array) -> Reading:
@@ -84,46 +90,55 @@ class Gauge:
         return Reading(bias, abs(fine.change), gradient, centre, moments)
 
     def _by_chains(self, solution: Solution, centre: Array, rng: np.random.Generator) -> Reading:
-        joint, slopes = self.inner.traced, []
-        for chains, turns in zip(self.chains, TURNS, strict=True):
-            states = chains.run(solution, joint.batch, turns, rng)
-            drawn = Turn(*map(np.concatenate, zip(*states, strict=True)))
-            slopes.append(self._slope(solution, drawn, chains.temperature))
-        covariance = self.inner.factor.covariance()
-        gradient = self._true_gradient(solution, drawn, covariance)
-        gradient -= self.inner.gradient(solution, None)
-
-        point, variance = solution.mode.point, covariance[joint.layout.diagonal]
-        step = 1e-3 * np.sqrt(variance)
-        stretch = np.subtract(*joint.natural(np.array([point + step, point - step]))) / (2 * step)
-        moments = _power_sums(joint.natural(point + drawn.offset) - centre, 1.0)
-        moments = (moments - _power_sums(stretch * drawn.twin, 1.0)) / len(drawn.twin)
-        variance = variance * stretch**2
-        moments[1::2] += variance, 3 * variance**2
+        joint, factor, slopes = self.inner.traced, self.inner.factor, []
+        covariance = factor.covariance()
+        weights = joint.layout.multiplicity * covariance
+        # How the trace of the covariance times the precision changes with the latents.
+        tilt = factor.solve(joint.pull_back(solution.hyper, solution.mode.point, weights)[1])
+        for chains, turns in zip(self.chains, self._turns, strict=True):
+            drawn = chains.run(solution, joint.batch, turns, rng)
+            terms = (np.vecdot(drawn.offset, drawn.gradient) / 2 - drawn.rise) / chains.temperature
+            if joint.has_cheap_hessian:
+                points = solution.mode.point + drawn.offset
+                bend = joint.layout.size - joint.weighted_precision(solution.setting, points, weights)
+                # This has mean zero, and is three times the density's cubic term to first order.
+                cubic = np.vecdot(drawn.position - drawn.force, drawn.force) - bend
+                terms -= (cubic + drawn.gradient @ tilt) / 6
+            slopes.append(terms.mean() / chains.temperature)
+        # Where the density is normal, a Newton step back to the mode equals the offset.
+        echo = drawn.offset - factor.spread(drawn.force)
+        gradient = self._bias_gradient(solution, drawn.offset, echo)
+        moments = self._moments(solution, centre, drawn.offset, echo, covariance)
         return Reading(WEIGHTS @ slopes, DOUBT_WEIGHTS @ slopes, gradient, centre, moments)
 
-    def _slope(self, solution: Solution, drawn: Turn, temperature: float) -> float:
-        """The derivative of the bias in the temperature."""
-        mode, near = solution.mode, NEAR * drawn.twin
-
-        def statistic(offset: Array) -> Array:
-            value, gradient = self.inner.traced.with_gradient(solution.setting, mode.point + offset)
-            return np.vecdot(offset, gradient) / 2 - (value - mode.value)
-
-        # The odd part has mean zero at the twins, and nearly all of the variance at the draws.
-        odd = (statistic(near) - statistic(-near)) / (2 * NEAR**3)
-        own = np.vecdot(drawn.offset, drawn.gradient) / 2 - drawn.rise
-        return float(np.mean(own - np.where(np.isfinite(odd), odd, 0))) / temperature**2
-
-    def _true_gradient(self, solution: Solution, drawn: Turn, covariance: Array) -> Array:
-        """The mean gradient in the hyperparameters, less the noise of its expansion at the twins."""
+    def _bias_gradient(self, solution: Solution, offsets: Array, echoes: Array) -> Array:
+        """The mean gradient in the hyperparameters, less its expansion, whose mean is Laplace's."""
         joint, hyper, point = self.inner.traced, solution.hyper, solution.mode.point
-        layout, twins = joint.layout, drawn.twin
-        gradients = joint.hyper_gradient(hyper, np.vstack([point, point + drawn.offset]))
-        products = sum(twin[layout.rows] * twin[layout.columns] for twin in twins) / len(twins)
-        weights = -0.5 * layout.multiplicity * (products - covariance)
-        quadratic = joint.pull_back(hyper, point, weights)[0] - gradients[0]
-        return gradients[1:].mean(0) - joint.mixed(hyper, point, twins.mean(0)) - quadratic
+        rows, columns = joint.layout.rows, joint.layout.columns
+        pairs = zip(offsets, echoes, strict=True)
+        products = sum(a[rows] * b[columns] + b[rows] * a[columns] for a, b in pairs)
+        weights = -joint.layout.multiplicity * products / (4 * len(offsets))
+        by_hyper, by_mode = joint.pull_back(hyper, point, weights)
+        moved = joint.mixed(hyper, point, self.inner.factor.solve(by_mode) + echoes.mean(0))
+        return joint.hyper_gradient(hyper, point + offsets).mean(0) - by_hyper - moved
+
+    def _moments(
+        self, solution: Solution, centre: Array, offsets: Array, echoes: Array, covariance: Array
+    ) -> Array:
+        joint, point = self.inner.traced, solution.mode.point
+        variance = covariance[joint.layout.diagonal]
+        step = 1e-3 * np.sqrt(variance)
+        stretch = np.subtract(*joint.natural(np.array([point + step, point - step]))) / (2 * step)
+        moments = _power_sums(joint.natural(point + offsets) - centre, 1 / len(offsets))
+        # Each of these has mean zero, and is nearly the deviation of its power of the offset.
+        square = offsets * offsets
+        controls = [
+            echoes,
+            offsets * echoes - variance,
+            square * echoes + 2 * variance * (echoes - offsets),
+            (square + 3 * variance) * offsets * echoes - 3 * variance * (square + variance),
+        ]
+        return moments - [stretch ** (k + 1) * each.mean(0) for k, each in enumerate(controls)]
 
 
 def _power_sums(offsets: Array, weights: Array | float) -> Array:

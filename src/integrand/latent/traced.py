@@ -19,6 +19,7 @@ from integrand.model.univariate import Normal
 from integrand.records import Array
 
 LARGEST_BATCH = 32
+FEW_COLOURS = 32
 # Products with the Hessian are taken in groups whose work arrays have about this many entries.
 PRODUCT_ENTRIES = 2**23
 
@@ -59,6 +60,7 @@ class TracedJoint(Joint):
             self._constants = jax.device_put((program.data, tables))
         self.cost = len(self.start) + sum(term.aval.size for term in program.terms)
         self.batch = int(np.clip(4 * CALL_OVERHEAD // self.cost, 1, LARGEST_BATCH))
+        self.has_cheap_hessian = plan.pairs is not None or colours.max() < FEW_COLOURS
         self._compiled: dict[str, Any] = {}
 
     def setting(self, hyper: Array) -> Any:
@@ -74,6 +76,12 @@ class TracedJoint(Joint):
     def with_gradient(self, setting: Any, points: Array) -> list[Array]:
         """The density at each point, and its gradient in the latents."""
         return self._batched(self._with_gradient, setting, points)
+
+    def weighted_precision(self, setting: Any, points: Array, weights: Array) -> Array:
+        """weights @ precision at each point."""
+        if self.batch == 1:
+            return np.array([weights @ self.expand(setting, point).precision for point in points])
+        return self._batched(self._precisions, setting, points)[0] @ weights
 
     def hyper_gradient(self, hyper: Array, points: Array) -> Array:
         """The gradient in the hyperparameters at each point."""
@@ -130,6 +138,9 @@ class TracedJoint(Joint):
     def _expand(self, constants: Any, setting: Any, point: Any) -> Any:
         arguments = constants, setting, point
         return *self._with_gradient(*arguments), self._precision(*arguments)
+
+    def _precisions(self, constants: Any, setting: Any, point: Any) -> Any:
+        return (self._precision(constants, setting, point),)
 
     def _hyper_gradient(self, constants: Any, hyper: Any, point: Any) -> Any:
         return (jax.grad(lambda h: self._value(constants, self._setting(constants, h), point))(hyper),)

@@ -1,4 +1,4 @@
-"""Each latent's posterior mean, spread and quantiles, from its first four moments."""
+"""Each latent's posterior mean, spread and quantiles, from its moments given the hyperparameters."""
 
 from __future__ import annotations
 
@@ -10,46 +10,91 @@ from scipy import special
 from integrand.engine.nested.correction import Readings, jackknife_error, shifted
 from integrand.records import Array
 
-# Latents are summarised this many at a time, which bounds the work arrays.
-PIECE = 2**14
+# Latents are summarised in pieces of about this many moments, which bounds the work arrays.
+PIECE_ENTRIES = 2**20
+NEWTON_STEPS = 6
+# A mixture is needed where the hyperparameters make a latent's tails this much heavier.
+HEAVY_TAILS = 0.03
 
 
 @dataclass(frozen=True)
 class Marginals:
-    """The latents' moments at each reading, and the weights that average them."""
+    """The latents' first four moments at each reading, and the weights that average them."""
 
     centre: Array
     scale: Array
     moments: tuple[Array, ...]  # each (4, size), about the centre and in units of the scale
     shares: Array
-    doubt: float  # the share of the mass that the inner rule may have misplaced
+    doubt: float  # the error of the posterior as a whole, in standard deviations
+    is_sharp: bool  # whether a single reading has enough draws to give a distribution
 
     @classmethod
     def of(cls, readings: Readings, shares: Array, doubt: float) -> Marginals:
-        return cls(readings.centre, readings.scale, tuple(readings.moments), shares, doubt)
+        moments, is_sharp = tuple(readings.moments), readings.gauge.is_sharp
+        return cls(readings.centre, readings.scale, moments, shares, doubt, is_sharp)
 
     def figures(self, entries: slice, levels: Array) -> tuple[Array, Array]:
         """Rows for the mean, the standard deviation and each quantile, and their errors."""
-        start, stop, _ = entries.indices(len(self.centre))
-        pieces = [slice(at, min(at + PIECE, stop)) for at in range(start, stop, PIECE)]
+        (start, stop, _), step = entries.indices(len(self.centre)), PIECE_ENTRIES // len(self.moments)
+        pieces = [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
         values, errors = zip(*(self._piece(piece, levels) for piece in pieces), strict=True)
         return np.hstack(values), np.hstack(errors)
 
     def _piece(self, entries: slice, levels: Array) -> tuple[Array, Array]:
-        """Quantiles follow Cornish and Fisher (1938), and the last term counts as an error."""
-        raw = np.tensordot(self.shares, [moments[:, entries] for moments in self.moments], 1)
-        mean = raw[:, 0]
-        _, variance, third, fourth = shifted(raw.swapaxes(0, 1), -mean)
-        sd = np.sqrt(variance)
-        skew, excess = third / (variance * sd), fourth / variance**2 - 3
-        z = special.ndtri(levels)[:, None, None]
-        tails, bend = excess * (z**3 - 3 * z) / 24, -(skew**2) * (2 * z**3 - 5 * z) / 36
-        quantiles = mean + sd * (z + skew * (z * z - 1) / 6 + tails + bend)
-        figures = np.concatenate([[mean, sd], quantiles]).swapaxes(0, 1)
-        error = np.hypot(jackknife_error(figures), self.doubt * sd[0])
-        # The terms of the next order are about this large, and do not vanish where these two do.
-        beyond = np.abs(skew[0]) * (np.abs(excess[0]) + skew[0] ** 2) * (1 + z[:, 0] ** 4 / 8) / 24
-        error[2:] = np.hypot(error[2:], sd[0] * np.hypot((tails + bend)[:, 0], beyond))
-        value = figures[0] * self.scale[entries]
-        value[np.arange(len(value)) != 1] += self.centre[entries]
-        return value, np.nan_to_num(error * self.scale[entries], nan=np.inf, posinf=np.inf)
+        each = np.stack([moments[:, entries] for moments in self.moments], axis=1, dtype=float)
+        mean, sd, skew, excess = _shape(self.shares @ each)
+        values, errors = [mean[0], sd[0]], [jackknife_error(mean), jackknife_error(sd)]
+        mixed, parts = np.empty(0, int), each[:, :, :0]
+        if self.is_sharp and len(levels):
+            parts = np.array(_shape(each))
+            is_heavy = np.abs(excess[0] - self.shares[0] @ parts[3]) > HEAVY_TAILS
+            mixed = np.flatnonzero(is_heavy & np.isfinite(parts).all((0, 1)))
+        for level in levels:
+            z = special.ndtri(level)
+            offset, doubt = _cornish_fisher(z, skew, excess)
+            quantile = mean + sd * offset
+            value, error = quantile[0], np.hypot(jackknife_error(quantile), (sd * doubt)[0])
+            if len(mixed):
+                start = (mean + sd * z)[0, mixed]
+                better, own = self._mixture_quantile(parts[:, :, mixed], level, start, sd[0, mixed])
+                is_better = own < error[mixed]
+                value[mixed[is_better]], error[mixed[is_better]] = better[is_better], own[is_better]
+            values, errors = [*values, value], [*errors, error]
+        scale = self.scale[entries]
+        placed = values * scale + np.outer(np.arange(len(values)) != 1, self.centre[entries])
+        total = np.hypot(errors, self.doubt * sd[0]) * scale
+        return placed, np.nan_to_num(total, nan=np.inf, posinf=np.inf)
+
+    def _mixture_quantile(
+        self, parts: Array, level: float, place: Array, width: Array
+    ) -> tuple[Array, Array]:
+        """A quantile of the mixture of each reading's Edgeworth (1905) series, and its error."""
+        mean, sd, skew, excess = parts
+        for _ in range(NEWTON_STEPS):
+            z = (place - mean) / sd
+            square, normal = z * z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+            last = excess * (square - 3) / 24 + skew**2 * (square * (square - 10) + 15) / 72
+            below = special.ndtr(z) - normal * (skew * (square - 1) / 6 + z * last)
+            density = self.shares[0] @ (normal * (1 + skew * z * (square - 3) / 6) / sd)
+            step = np.clip((level - self.shares[0] @ below) / np.abs(density), -width, width)
+            place = place + step
+        doubt = self.shares[0] @ (normal * np.hypot(z * last, _next_order(z, skew, excess)))
+        return place, np.hypot(np.hypot(jackknife_error(self.shares @ below), doubt) / density, step)
+
+
+def _shape(raw: Array) -> tuple[Array, Array, Array, Array]:
+    """The mean, standard deviation, skewness and excess kurtosis, from the first four moments."""
+    _, variance, third, fourth = shifted(raw, -raw[0])
+    sd = np.sqrt(variance)
+    return raw[0], sd, third / (variance * sd), fourth / variance**2 - 3
+
+
+def _cornish_fisher(z: Array, skew: Array, excess: Array) -> tuple[Array, Array]:
+    """A standardised quantile (Cornish and Fisher 1938), whose last term counts as its error."""
+    last = excess * (z**3 - 3 * z) / 24 - skew**2 * (2 * z**3 - 5 * z) / 36
+    return z + skew * (z * z - 1) / 6 + last, np.hypot(last, _next_order(z, skew, excess))
+
+
+def _next_order(z: Array, skew: Array, excess: Array) -> Array:
+    """About how large the terms left out are. They do not vanish where the last term does."""
+    return np.abs(skew) * (np.abs(excess) + skew**2) * (1 + (z * z) ** 2 / 8) / 24

@@ -23,7 +23,7 @@ from integrand.run.target import Target
 
 # Climbs from the prior and readings of the bias, for large models and for those that are batched.
 STARTS, CHEAP_STARTS = 4, 16
-READINGS, CHEAP_READINGS = 32, 64
+READINGS, CHEAP_READINGS = 32, 96
 READINGS_PER_DIMENSION = 6
 # This many of the readings also look for a second mode.
 PROBED = 6
@@ -115,7 +115,8 @@ def _corrected(
         error = float(np.linalg.norm([outcome.error, noise, doubt]))
         affordable = count * (budget - gauge.work) / max(gauge.work - before, 1)
         count = int(min(taken, affordable, most - taken))
-        if error <= goal.tolerance or noise < error / 2 or count < max(GROUPS, taken / 4):
+        is_futile = noise < error / 2 and np.hypot(outcome.error, doubt) > goal.tolerance
+        if error <= goal.tolerance or is_futile or count < max(GROUPS, taken / 4):
             break
     corrected = replace(sample, log_weight=log_weights[0])
     log_integral, _, ess = integral_of(corrected) if target.dim else (log_weights[0, 0], 0, np.inf)

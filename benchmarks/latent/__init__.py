@@ -1,0 +1,1 @@
+"""`marginalize` beside glmmTMB, lme4, TMB, GPBoost and NumPyro's NUTS."""
