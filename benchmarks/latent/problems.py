@@ -79,7 +79,9 @@ def crossed(n_rows: int, n_a: int, n_b: int, seed: int) -> Problem:
     return Problem(
         {"y": y, "x": x, "a": a, "b": b},
         lambda intercept, slope, u_a, u_b: bernoulli(y, intercept + slope * x + u_a[a] + u_b[b]),
-        lambda u_a, u_b, sigma_a, sigma_b: ig.iid_logpdf(u_a, sigma_a) + ig.iid_logpdf(u_b, sigma_b),
+        lambda u_a, u_b, sigma_a, sigma_b: (
+            ig.iid_logpdf(u_a, sigma_a) + ig.iid_logpdf(u_b, sigma_b)
+        ),
         COEFFICIENTS | {"sigma_a": SCALE, "sigma_b": SCALE},
         {"u_a": (n_a,), "u_b": (n_b,)},
     )
@@ -103,7 +105,9 @@ def ar1(n_times: int, seed: int) -> Problem:
 def lattice(side: int, seed: int) -> Problem:
     """Poisson counts over a field with precision (I - rho W / 4) / sigma^2 on a square grid."""
     rng, cosines = np.random.RandomState(seed), np.cos(np.pi * np.arange(1, side + 1) / (side + 1))
-    eigenvalues = (cosines[:, None] + cosines) / 2  # of W / 4, which the sine transform diagonalises
+    eigenvalues = (
+        cosines[:, None] + cosines
+    ) / 2  # of W / 4, which the sine transform diagonalises
     x = rng.standard_normal(side * side)
     modes = rng.standard_normal((side, side)) / np.sqrt(1 - 0.95 * eigenvalues)
     y = rng.poisson(np.exp(1 + 0.3 * x + 0.5 * fft.dstn(modes, type=1, norm="ortho").ravel()))

@@ -30,7 +30,7 @@ from integrand.views import tables
 if TYPE_CHECKING:
     import pandas as pd
 
-# A function of the latents is averaged over this many joint draws, or as many as fit in the entries.
+# A function of the latents is averaged over this many joint draws, if they fit in the entries.
 JOINT_DRAWS = 1024
 JOINT_ENTRIES = 2**24
 MOST_ENTRIES = 2**29
@@ -95,7 +95,9 @@ class NestedResult(Result):
         return Result.predict(source, simulate, n, generator, vectorized=vectorized)
 
     def to_arviz(self, n: int | None = None, rng: Seed = None) -> Any:
-        return super().to_arviz(min(self._joint_size, int(min(self.ess, 1e9))) if n is None else n, rng)
+        return super().to_arviz(
+            min(self._joint_size, int(min(self.ess, 1e9))) if n is None else n, rng
+        )
 
     @property
     def _nested(self) -> NestedOutcome:
@@ -120,7 +122,7 @@ class NestedResult(Result):
             return self._over(origin, outcome.whole, values)
         rng, count = self._rng(), self._joint_size
         values = self._with_latents(resample(self.weights, count, rng), rng)
-        sample = Sample(np.empty((count, 0)), *np.zeros((2, count)), np.arange(count) % REPLICATES)
+        sample = Sample(np.empty((count, 0)), np.zeros(count), np.zeros(count), np.arange(count) % REPLICATES)
         # The draws inherit the error of the hyperparameters' posterior.
         shift = self._checked(_standardised_means).error.max(initial=0)
         drawn = replace(self._outcome, sample=sample, ess=count, unseen_mass=shift / 2)
@@ -195,8 +197,14 @@ class NestedResult(Result):
                 "pass log_prior. The integral of the density as written is result.log_integral."
             )
         known = model.normalisation
-        if known is not None and known.constrained and not (full.prior_is_conditioned or known.refusal):
-            return f"The prior of {list(known.constrained)} is constrained, and cannot be normalised."
+        if (
+            known is not None
+            and known.constrained
+            and not (full.prior_is_conditioned or known.refusal)
+        ):
+            return (
+                f"The constrained prior of {list(known.constrained)} cannot be normalised."
+            )
         is_vouched = known is not None and not known.doubtful
         if full.prior is not None and model.likelihood.divisor is None and not is_vouched:
             rows = resample(self.weights, PRIOR_POINTS, self._rng())

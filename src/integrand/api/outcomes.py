@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from integrand.api.nested_result import NestedResult
-from integrand.api.running import MAX_CALLS
-from integrand.engine.nested.pipeline import NestedOutcome, integrate_nested
-from integrand.latent.marginal import MarginalModel
 from integrand.api.result import Result
+from integrand.api.running import MAX_CALLS
 from integrand.engine.goal import Goal
+from integrand.engine.nested.pipeline import NestedOutcome, integrate_nested
 from integrand.engine.pipeline import integrate
+from integrand.latent.marginal import MarginalModel
 from integrand.model.model import Model
 from integrand.records import Array, Outcome
 from integrand.run.target import Target
@@ -39,6 +39,8 @@ def result_for(
         target, rng = Target(model, MAX_CALLS), np.random.default_rng([seed, 2])
         checked = integrated(target, REFERENCE_GOAL, rng, np.empty((0, target.dim)))
         reference, calls = NestedResult(model, checked, target.calls, seed), calls + target.calls
-        distance = np.hypot(outcome.log_integral - checked.log_integral, reference.log_integral.error)
+        distance = np.hypot(
+            outcome.log_integral - checked.log_integral, reference.log_integral.error
+        )
         outcome = replace(outcome, error=max(outcome.error, float(distance)))
     return NestedResult(model, outcome, calls, seed, reference)

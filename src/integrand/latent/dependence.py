@@ -73,7 +73,9 @@ def _through(equation: Any, inputs: list[Sets | None], known: list[Any]) -> list
     if name in CALLS or name == "custom_jvp_call":
         inner = callee(equation)[0]
         sources = {v: s for v, s in zip(inner.invars, inputs, strict=True) if s is not None}
-        return dependence(inner, sources, dict(zip(inner.invars, known, strict=True)), inner.outvars)
+        return dependence(
+            inner, sources, dict(zip(inner.invars, known, strict=True)), inner.outvars
+        )
     if name in REDUCTIONS:
         return [_reduced(inputs[0], shapes[0], options["axes"])]
     if name in RUNNING:
@@ -187,7 +189,9 @@ def _contracted(axes: Any, inputs: list[Sets | None], known: list[Any], shapes: 
             continue
         if other is None or np.all(other):
             lines = _numbered(own.shape[:2])[:, :, None]
-            parts.append(_linked(_linked(sets, lines, own, lines.size), targets, lines, result.size))
+            parts.append(
+                _linked(_linked(sets, lines, own, lines.size), targets, lines, result.size)
+            )
             continue
         batch, column, inner = np.nonzero(np.ravel(other)[numbers[1 - side]])
         if len(batch) * own.shape[1] > MOST_ENTRIES:

@@ -70,8 +70,12 @@ class DifferencedJoint(Joint):
             axes = np.diag(steps)
             up, down = sides(axes[rows] + is_cross[:, None] * axes[columns])
             bend = -(up + down)
-            bend = np.where(is_cross, (bend - bend[diagonal[rows]] - bend[diagonal[columns]]) / 2, bend)
-            return np.append((up - down)[diagonal] / (2 * steps), bend / (steps[rows] * steps[columns]))
+            bend = np.where(
+                is_cross, (bend - bend[diagonal[rows]] - bend[diagonal[columns]]) / 2, bend
+            )
+            return np.append(
+                (up - down)[diagonal] / (2 * steps), bend / (steps[rows] * steps[columns])
+            )
 
         extrapolated = (4 * differences(steps) - differences(2 * steps)) / 3
         return Expansion(point, value, *np.split(extrapolated, [len(point)]))

@@ -100,7 +100,9 @@ class Gauge:
             terms = (np.vecdot(drawn.offset, drawn.gradient) / 2 - drawn.rise) / chains.temperature
             if joint.has_cheap_hessian:
                 points = solution.mode.point + drawn.offset
-                bend = joint.layout.size - joint.weighted_precision(solution.setting, points, weights)
+                bend = joint.layout.size - joint.weighted_precision(
+                    solution.setting, points, weights
+                )
                 # This has mean zero, and is three times the density's cubic term to first order.
                 cubic = np.vecdot(drawn.position - drawn.force, drawn.force) - bend
                 terms -= (cubic + drawn.gradient @ tilt) / 6

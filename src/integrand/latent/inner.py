@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from integrand.latent.traced import TracedJoint
 
 
+MOST_HISTORY = 12
+# Shorter secants are lost in the tolerance of the modes, and further guesses overshoot.
+SHORTEST_SECANT = 1e-3
+FURTHEST_GUESS = 2.0
+
+
 class NoModeError(ModelError):
     """The latents have no mode at some hyperparameters."""
 
@@ -36,14 +42,14 @@ class Solution(NamedTuple):
 
 
 class Inner:
-    """Solves one inner problem after another, each from the mode of the last."""
+    """Solves one inner problem after another, each from the modes of the last few."""
 
     def __init__(
         self, joint: Joint, describe: Callable[[Array], str], label: Callable[[int], str]
     ) -> None:
         self.joint, self.factor = joint, factor_for(joint.layout)
         self._describe, self._label = describe, label
-        self.latest: Array | None = None
+        self.history: list[tuple[Array, Array]] = []  # recent hyperparameters and their modes
 
     @property
     def traced(self) -> TracedJoint:
@@ -51,13 +57,14 @@ class Inner:
 
     def solve(self, hyper: Array) -> Solution:
         joint, setting = self.joint, self.joint.setting(hyper)
-        for start in ([] if self.latest is None else [self.latest]) + [joint.start]:
+        for start in [*self._guesses(hyper), joint.start]:
             try:
                 mode = find_mode(joint, self.factor, setting, start)
             except NoMode as failure:
                 reason = str(failure)
             else:
-                self.latest = mode.point
+                kept = min(len(hyper) + 1, MOST_HISTORY)
+                self.history = [*self.history[-kept:], (hyper, mode.point)]
                 volume = joint.layout.size * np.log(2 * np.pi) - self.factor.log_determinant
                 return Solution(hyper, setting, mode, mode.value + volume / 2)
         raise NoModeError(
@@ -65,13 +72,31 @@ class Inner:
             "proper, smooth prior, and check the data for missing values."
         )
 
+    def _guesses(self, hyper: Array) -> list[Array]:
+        """The nearest known mode, moved along the secants to the others if that is no long way."""
+        if not self.history:
+            return []
+        hypers, modes = zip(*self.history, strict=True)
+        offsets = np.array(hypers) - hyper
+        nearest = int(np.vecdot(offsets, offsets).argmin())
+        secants = offsets - offsets[nearest]
+        # A secant errs by about the square of its length, which is the penalty for using it.
+        penalties = np.diag(np.vecdot(secants, secants) + SHORTEST_SECANT**2)
+        if not np.abs(offsets[nearest]).sum() < FURTHEST_GUESS or not np.isfinite(penalties).all():
+            return [modes[nearest]]
+        wanted = np.append(-offsets[nearest], np.zeros(len(modes)))
+        shares = np.linalg.lstsq(np.vstack([secants.T, penalties]), wanted)[0]
+        shares[nearest] = 0
+        shares[nearest] = 1 - shares.sum()
+        return [sum(share * mode for share, mode in zip(shares, modes, strict=True))]
+
     def require_one_mode(self, solution: Solution) -> None:
         other = find_second_mode(self.joint, self.factor, solution.setting, solution.mode)
         if other is not None:
             worst = int(np.abs(other.point - solution.mode.point).argmax())
             raise ModelError(
-                f"The latents have a second mode at {self._describe(solution.hyper)}. The two differ "
-                f"most in {self._label(worst)}, and their log densities are "
+                f"The latents have a second mode at {self._describe(solution.hyper)}. The two "
+                f"differ most in {self._label(worst)}, and their log densities are "
                 f"{solution.mode.value:.6g} and {other.value:.6g}. An expansion about one mode "
                 "would miss the other. Remove the symmetry, or leave those parameters to fit."
             )

@@ -49,7 +49,7 @@ class Integral:
         self.failures: list[NoModeError] = []
         self._best = self._probed = -np.inf
         if "inner" in vars(self):
-            self.inner.latest = None
+            self.inner.history.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "inner"}
@@ -148,7 +148,9 @@ class Marginal(Density):
         found, gradients = np.empty(count), np.empty(entries.shape)
         with np.errstate(all="ignore"):
             for row, hyper in enumerate(entries):
-                found[row], gradients[row] = self.integral.evaluate(hyper, self.nodes, with_gradient)
+                found[row], gradients[row] = self.integral.evaluate(
+                    hyper, self.nodes, with_gradient
+                )
         if self.divisor is None:
             return found, gradients
         try:
@@ -264,6 +266,6 @@ def marginalize(model: Model, latent: str | Iterable[str], *, nodes: int | None 
     if nodes is not None and not (isinstance(nodes, numbers.Integral) and nodes > 0):
         raise OptionError(f"nodes must be a positive integer or None, not {nodes!r}.")
     if isinstance(model, MarginalModel):
-        model, names = model.origin, [*model.latent, *names]
+        names, model = [*model.latent, *names], model.origin
     chosen = [name for name in model.parameters if name in names]
     return MarginalModel(model, chosen, nodes)

@@ -22,7 +22,7 @@ MOST_STEPS = 200
 MOST_CUTS = 40
 SUFFICIENT = 1e-4
 # Modes that differ by less than this many conditional standard deviations are one.
-SAME_MODE = 0.3
+SAME_MODE = 1.0
 # Searches for a second mode start this many standard deviations out, and further if that is cheap.
 PROBE_DISTANCES = (4.0,)
 CHEAP_PROBE_DISTANCES = (4.0, 12.0, 40.0)

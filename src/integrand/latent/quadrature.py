@@ -65,7 +65,7 @@ class Quadrature:
             yield points, np.where(np.isnan(shares) & is_far, 0.0, shares)
 
     def gradients(self, joint: TracedJoint, rule: Rule, hyper: Array) -> tuple[Array, Array, Array]:
-        """The log ratios' gradients in the hyperparameters, the mode and the precision's entries."""
+        """The log ratios' gradients in the hyperparameters, the mode and the precision."""
         factor, shares_of = self.factor, joint.block_shares
         by_hyper = -shares_of(hyper, self.mode.point[None], -self.peaks[None])[1][0]
         by_mode, by_root = np.zeros(joint.layout.size), np.zeros(factor.root.shape)

@@ -20,6 +20,7 @@ from integrand.records import Array
 
 LARGEST_BATCH = 32
 FEW_COLOURS = 32
+FEW_PAIRS = 3
 # Products with the Hessian are taken in groups whose work arrays have about this many entries.
 PRODUCT_ENTRIES = 2**23
 
@@ -52,7 +53,7 @@ class TracedJoint(Joint):
             program = self._program = Program(log_density, n_hyper, len(self.start))
             plan = self._plan = plan_for(program)
             self.layout, colours = plan.layout, plan.colours
-            tables = {"colours": colours, "slots": plan.slots, "blocks": plan.blocks}
+            tables: dict[str, Any] = {"colours": colours, "slots": plan.slots, "blocks": plan.blocks}
             if plan.slots is None:
                 tables["entries"] = colours[self.layout.columns], self.layout.rows
             if self.layout.has_small_blocks:
@@ -124,7 +125,7 @@ class TracedJoint(Joint):
             parts.append(self._call(kernel, shared, *(c[rows] for c in columns), in_axes=in_axes))
         return [np.concatenate(outputs)[:count] for outputs in zip(*parts, strict=True)]
 
-    # The rest is traced. Each kernel takes the constants as arguments, so that XLA does not copy them.
+    # The rest is traced. The constants are arguments, so that XLA does not copy them.
 
     def _setting(self, constants: Any, hyper: Any) -> list[Any]:
         return self._program.setting(constants[0], hyper)
@@ -143,7 +144,9 @@ class TracedJoint(Joint):
         return (self._precision(constants, setting, point),)
 
     def _hyper_gradient(self, constants: Any, hyper: Any, point: Any) -> Any:
-        return (jax.grad(lambda h: self._value(constants, self._setting(constants, h), point))(hyper),)
+        return (
+            jax.grad(lambda h: self._value(constants, self._setting(constants, h), point))(hyper),
+        )
 
     def _pull_back(self, constants: Any, hyper: Any, point: Any, weights: Any) -> Any:
         def total(hyper: Any, point: Any) -> Any:
@@ -179,7 +182,7 @@ class TracedJoint(Joint):
         def seed(colour: Any) -> Any:
             return (tables["colours"] == colour).astype(float)
 
-        if plan.pairs is None:
+        if plan.pairs is None or plan.slots is None:
             gradient = jax.grad(partial(self._value, constants, setting))
             count, at_once = plan.colours.max() + 1, max(1, PRODUCT_ENTRIES // self.cost)
 
@@ -196,9 +199,16 @@ class TracedJoint(Joint):
             return _along(_along(terms, seed(one)), seed(other))(point)
 
         total, weights = jnp.zeros(len(self.layout.rows)), program.weights(fixed)[1:]
-        seconds = jax.vmap(second)(*plan.pairs)
-        for weight, value, slots in zip(weights, seconds, tables["slots"], strict=True):
-            total = total.at[slots.ravel()].add(-_weighted(weight, value).ravel(), mode="drop")
+        # XLA is slow to sum over a short leading axis, so a few pairs are written out one by one.
+        if plan.pairs.shape[1] <= FEW_PAIRS:
+            batches = [(second(*pair), k) for k, pair in enumerate(plan.pairs.T)]
+        else:
+            batches = [(jax.vmap(second)(*plan.pairs), slice(None))]
+        for seconds, rows in batches:
+            for term, value in enumerate(seconds):
+                if np.any(plan.slots[term][rows] < len(total)):
+                    slots, value = tables["slots"][term][rows], _weighted(weights[term], value)
+                    total = total.at[slots.ravel()].add(-value.ravel(), mode="drop")
         return total
 
 

@@ -70,7 +70,10 @@ def shifted(moments: Array, shift: Array) -> Array:
     for _ in moments:
         powers.append(powers[-1] * shift)
     return np.array(
-        [sum(math.comb(k, j) * raw[j] * powers[k - j] for j in range(k + 1)) for k in range(1, len(raw))]
+        [
+            sum(math.comb(k, j) * raw[j] * powers[k - j] for j in range(k + 1))
+            for k in range(1, len(raw))
+        ]
     )
 
 
@@ -100,7 +103,9 @@ def correction(readings: Readings, sample: Sample, tilt: Array) -> Correction:
     tamed = every / np.maximum(1, np.linalg.norm(every, axis=1, keepdims=True) / reach)
     features, spread = _quadratic(x), _quadratic(tamed)
     spread[:, 1 : dim + 1] = every
-    derivatives = np.stack([_quadratic(x + e) - _quadratic(x - e) for e in np.eye(dim) / 2] or [features[:0]])
+    derivatives = np.stack(
+        [_quadratic(x + e) - _quadratic(x - e) for e in np.eye(dim) / 2] or [features[:0]]
+    )
     derivatives = derivatives.reshape(dim, count, features.shape[1]).transpose(1, 0, 2)
 
     def fitted(rows: Array, noises: Array) -> Array:
@@ -114,7 +119,9 @@ def correction(readings: Readings, sample: Sample, tilt: Array) -> Correction:
     noises, groups = np.ones(dim + 1), np.arange(count) % GROUPS
     for _ in range(REWEIGHTINGS):
         coefficients = fitted(np.arange(count), noises)
-        misses = np.column_stack([values - features @ coefficients, slopes - derivatives @ coefficients])
+        misses = np.column_stack(
+            [values - features @ coefficients, slopes - derivatives @ coefficients]
+        )
         noises = np.sqrt(np.mean(misses**2, axis=0)) + 1e-9
     used = np.arange(features.shape[1])
     if READINGS_PER_TERM * len(used) > count:
@@ -127,7 +134,7 @@ def correction(readings: Readings, sample: Sample, tilt: Array) -> Correction:
         moved = normalised(np.where(is_kept, sample.log_weight + log_factors[-1], -np.inf))
         # The least weights that give the posterior's own moments (Deville and Sarndal 1992).
         shares.append(np.linalg.lstsq((rows[:, None] * features[:, used]).T, moved @ calibrated)[0])
-    # What a quadratic leaves has at most a third of its gradient's variance, by Poincare's inequality.
+    # By Poincare's inequality, the rest has at most a third of its gradient's variance.
     misfit = min(noises[0] ** 2, (noises[1:] ** 2).sum() / 3)
     return Correction(np.array(log_factors), np.array(shares), misfit)
 

@@ -1,4 +1,4 @@
-"""Each latent's posterior mean, spread and quantiles, from its moments given the hyperparameters."""
+"""Each latent's posterior mean, spread and quantiles, from its conditional moments."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ class Marginals:
 
     def figures(self, entries: slice, levels: Array) -> tuple[Array, Array]:
         """Rows for the mean, the standard deviation and each quantile, and their errors."""
-        (start, stop, _), step = entries.indices(len(self.centre)), PIECE_ENTRIES // len(self.moments)
+        (start, stop, _), step = (
+            entries.indices(len(self.centre)),
+            PIECE_ENTRIES // len(self.moments),
+        )
         pieces = [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
         values, errors = zip(*(self._piece(piece, levels) for piece in pieces), strict=True)
         return np.hstack(values), np.hstack(errors)
@@ -79,7 +82,9 @@ class Marginals:
             step = np.clip((level - self.shares[0] @ below) / np.abs(density), -width, width)
             place = place + step
         doubt = self.shares[0] @ (normal * np.hypot(z * last, _next_order(z, skew, excess)))
-        return place, np.hypot(np.hypot(jackknife_error(self.shares @ below), doubt) / density, step)
+        return place, np.hypot(
+            np.hypot(jackknife_error(self.shares @ below), doubt) / density, step
+        )
 
 
 def _shape(raw: Array) -> tuple[Array, Array, Array, Array]:

@@ -63,7 +63,9 @@ def integrate_nested(
     try:
         outcome, tilt = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
         if outcome is None:
-            outcome = integrate(target, Goal(goal.tolerance / 2, 1.5 * goal.ess), rng, hints, n_starts)
+            outcome = integrate(
+                target, Goal(goal.tolerance / 2, 1.5 * goal.ess), rng, hints, n_starts
+            )
     except ModelError as failure:
         if model.integral.failures and failure not in model.integral.failures:
             raise ModelError(f"{model.integral.failures[-1]} {failure}") from None
@@ -102,7 +104,9 @@ def _corrected(
     target, gauge, sample = readings.target, readings.gauge, outcome.sample
     target.enter("correcting")
     weights, joint = normalised(sample.log_weight), gauge.inner.joint
-    count = max(CHEAP_READINGS if joint.batch > 1 else READINGS, READINGS_PER_DIMENSION * target.dim)
+    count = max(
+        CHEAP_READINGS if joint.batch > 1 else READINGS, READINGS_PER_DIMENSION * target.dim
+    )
     most = min(MOST_READINGS, MOST_MOMENTS / joint.layout.size)
     while True:
         before, count = gauge.work, GROUPS * -(-count // GROUPS)
@@ -123,8 +127,10 @@ def _corrected(
     bias = log_integral - outcome.log_integral + float(weights @ sample.points @ tilt)
     checks = _checks(gauge, doubt, 1 - ess / outcome.ess if target.dim else 0.0)
     note = f"The inner approximation was off by {-bias:.3g} in the log evidence. That is corrected."
-    spread = outcome.unseen_mass + (0.0 if gauge.is_sampled else doubt / len(joint.layout.is_filled))
-    changes = {
+    spread = outcome.unseen_mass + (
+        0.0 if gauge.is_sampled else doubt / len(joint.layout.is_filled)
+    )
+    changes: dict[str, Any] = {
         "method": f"nested Laplace and {outcome.method}",
         "log_integral": float(log_integral),
         "error": error,
@@ -145,7 +151,9 @@ def _checks(gauge: Gauge, doubt: float, lost: float) -> dict[str, Check]:
         "leave the worst of them to fit."
     )
     inner = (
-        Check(gauge.rejected, MOST_REJECTED, "share of moves that the latents' chains refused", remedy)
+        Check(
+            gauge.rejected, MOST_REJECTED, "share of moves that the latents' chains refused", remedy
+        )
         if gauge.is_sampled
         else Check(doubt, MOST_DOUBT, "change in the log likelihood with more nodes", remedy)
     )
@@ -165,12 +173,15 @@ def _by_full_model(
     full = Target(model.full)
     full.ledger = target.ledger
     is_hyper = np.concatenate(
-        [np.full(p.support.size, name in model.parameters) for name, p in full.space.parameters.items()]
+        [
+            np.full(p.support.size, name in model.parameters)
+            for name, p in full.space.parameters.items()
+        ]
     )
     starts = np.zeros((len(hints), full.dim))
     starts[:, is_hyper] = hints
     whole = integrate(full, goal, rng, starts, n_starts)
-    changes = {
+    changes: dict[str, Any] = {
         "method": f"{whole.method} of the full model",
         "sample": replace(whole.sample, points=whole.sample.points[:, is_hyper]),
         "mode_points": whole.mode_points.reshape(-1, full.dim)[:, is_hyper],

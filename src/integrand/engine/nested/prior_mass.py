@@ -21,7 +21,7 @@ def require_normalised(model: MarginalModel, hypers: Array, rng: np.random.Gener
             log_mass, error = _log_mass(model, hyper, rng)
             if not abs(log_mass) <= ERRORS_ALLOWED * error + HARMLESS:
                 raise ImproperPriorError(
-                    f"The log of the prior's integral over {model.latent} is {log_mass:.4g} and not "
+                    f"The prior's log integral over {model.latent} is {log_mass:.4g} and not "
                     "zero, so the evidence would be off by as much. Restore the constant that "
                     "log_prior lacks."
                 )

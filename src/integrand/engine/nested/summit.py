@@ -16,12 +16,12 @@ from integrand.run.target import Target
 
 # A summit this many nats below the best holds no mass to speak of.
 RELEVANT = 12.0
-# A correction that moves the summit by more standard deviations than this cannot be left to weights.
+# Weights alone cannot move the summit by more standard deviations than this.
 LARGEST_SHIFT = 0.8
 MOST_MOVES = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tilted:
     """A target plus a linear function."""
 

@@ -20,7 +20,7 @@ LENGTHS = (2.5, 6.0, 15.0)
 # The linear system of the interpolation may have this many rows.
 MOST_EQUATIONS = 3000
 MOST_ROUNDS = 8
-# Points this far below the summit, and a little more with each dimension, would only distort the fit.
+# Points this far below the summit, and one more for each dimension, would only distort the fit.
 DEPTH = 14.0
 # The largest share of the mass that the surrogate may misplace, whatever the tolerance.
 MOST_MISPLACED = 0.01
@@ -32,9 +32,17 @@ class _Copy:
     """The normal at a summit, plus an interpolation of what exact calls show it to lack."""
 
     def __init__(self, summit: Summits) -> None:
-        self.centre, self.factor, self.height = summit.points[0], summit.factors[0], summit.heights[0]
+        self.centre, self.factor, self.height = (
+            summit.points[0],
+            summit.factors[0],
+            summit.heights[0],
+        )
         dim = len(self.centre)
-        self.points, self.values, self.gradients = np.empty((0, dim)), np.empty(0), np.empty((0, dim))
+        self.points, self.values, self.gradients = (
+            np.empty((0, dim)),
+            np.empty(0),
+            np.empty((0, dim)),
+        )
         self.candidates: list[Kriging] = []
         self.chosen: Kriging | None = None
 
@@ -91,7 +99,9 @@ def by_surrogate(
     return None
 
 
-def _sampled(copy: _Copy, frame: tuple[Array, Array], size: int, rng: np.random.Generator) -> Sample:
+def _sampled(
+    copy: _Copy, frame: tuple[Array, Array], size: int, rng: np.random.Generator
+) -> Sample:
     """Sobol points of a normal whose tails are stretched by sinh, less so in more dimensions."""
     (centre, factor), dim = frame, len(frame[0])
     normal = special.ndtri(SobolReplicates(dim, REPLICATES, rng).take(size // REPLICATES))

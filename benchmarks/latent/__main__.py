@@ -1,0 +1,119 @@
+"""Run each program in a process of its own, and print the CPU times side by side.
+
+python -m benchmarks.latent [maximum] [posterior] [scaling]
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.latent.problems import LAPLACE, PROBLEMS, QUADRATURE
+
+R_PEERS = {
+    "grouped_20k": ("glmmTMB", "lme4"),
+    "crossed": ("glmmTMB", "lme4"),
+    "ar1_50k": ("TMB",),
+    "lattice": ("TMB",),
+}
+# NUTS is asked for no more effective draws than fit's default, however many fit has.
+MOST_ESS = 2000
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def last_line(command: list[Any], **environment: str) -> dict[str, Any]:
+    variables = os.environ | ONE_THREAD | environment
+    done = subprocess.run(command, capture_output=True, text=True, env=variables)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def job(name: str, argument: str) -> dict[str, Any]:
+    """An empty cache makes Numba compile afresh."""
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", "benchmarks.latent.jobs", name, argument]
+        return last_line(command, NUMBA_CACHE_DIR=cache)
+
+
+def peers_of(name: str) -> dict[str, dict[str, Any]]:
+    peers = {}
+    if shutil.which("Rscript"):
+        with tempfile.TemporaryDirectory() as folder:
+            PROBLEMS[name]().write_csv(data := Path(folder, "data.csv"))
+            script = Path(__file__).with_name("peers.R")
+            peers = {peer: last_line(["Rscript", script, peer, name, data]) for peer in R_PEERS[name]}
+    else:
+        print("  R is not installed, so glmmTMB, lme4 and TMB are left out.")
+    if not importlib.util.find_spec("gpboost"):
+        print("  GPBoost is not installed, and is left out.")
+    elif name != "lattice":  # It has no such prior.
+        peers["GPBoost"] = job("gpboost", name)
+    return peers
+
+
+def maximum() -> None:
+    print("Maximum likelihood: CPU seconds, and each peer's time over integrand's")
+    for name, reference in LAPLACE.items():
+        own = job("maximum", name)
+        miss = own["log_likelihood"] - reference
+        print(f"{name}: cold {own['cold']:.2f}, warm {own['cpu']:.2f}, off by {miss:.1e}")
+        for peer, row in (peers_of(name) if name in R_PEERS else {}).items():
+            line = f"  {peer}: warm {row['cpu']:.2f} ({row['cpu'] / own['cpu']:.1f}x)"
+            if "setup" in row:
+                cold = row["setup"] + row["cpu"]
+                line += f", cold {cold:.2f} ({cold / own['cold']:.1f}x)"
+            print(f"{line}, off by {row['log_likelihood'] - reference:.1e}")
+    for name, reference in QUADRATURE.items():
+        own = job("quadrature", name)
+        miss = own["log_likelihood"] - reference
+        print(f"{name} with 25 nodes: cold {own['cpu']:.2f}, off from lme4 by {miss:.1e}")
+
+
+def posterior() -> None:
+    print("Full posterior: NUTS's short chain is scaled to equal effective draws of its worst entry")
+    for name in R_PEERS:
+        own, peer = job("posterior", name), job("nuts", name)
+        wanted, reached = min(own["ess"], MOST_ESS), min(peer["ess"].values())
+        scaled = peer["setup"] + peer["cpu"] * wanted / reached
+        gap = max(
+            abs(peer["means"][key] - mean) / own["sds"][key] * peer["ess"][key] ** 0.5
+            for key, mean in own["means"].items()
+        )
+        print(
+            f"{name}: {own['cpu']:.1f} s for {own['ess']:,.0f} effective draws "
+            f"({own['latent_ess']:,.0f} of the median latent), log evidence {own['evidence']}\n"
+            f"  NUTS: {peer['setup']:.0f} s of warm-up and {peer['cpu']:.0f} s for {reached:.0f}, so "
+            f"{scaled:,.0f} s for {wanted:,.0f} ({scaled / own['cpu']:.0f}x). The means differ by "
+            f"at most {gap:.1f} of its errors."
+        )
+
+
+def scaling() -> None:
+    print("Maximum likelihood as the latents grow")
+    for kind in ("ar1", "grouped"):
+        small, large, huge = (job("scaling", f"{kind}_{10**power}") for power in (4, 5, 6))
+        growth = ", ".join(
+            f"{label} {small[key]:.2f} to {large[key]:.2f} ({large[key] / small[key]:.1f}x)"
+            for key, label in [("cold", "cold s"), ("cpu", "warm s"), ("gigabytes", "GB")]
+        )
+        print(f"{kind}, 10,000 to 100,000: {growth}")
+        print(f"{kind}, 1,000,000: {huge['cold']:.1f} s, {huge['gigabytes']:.2f} GB")
+
+
+PARTS = {part.__name__: part for part in (maximum, posterior, scaling)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"{sorted(unknown)} are not among the parts {list(PARTS)}.")
+    if hasattr(os, "sched_setaffinity"):  # JAX would otherwise spend CPU time on idle threads.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for chosen in sys.argv[1:] or PARTS:
+        PARTS[chosen]()
