@@ -22,7 +22,7 @@ MOST_EQUATIONS = 3000
 MOST_ROUNDS = 8
 # Points this far below the summit, and one more for each dimension, would only distort the fit.
 DEPTH = 14.0
-# The largest share of the mass that the surrogate may misplace, whatever the tolerance.
+# The share of the mass that a surrogate may misplace at any tolerance. The last may double it.
 MOST_MISPLACED = 0.01
 PILOT_POINTS = 4096
 MOST_POINTS = 2**18
@@ -88,8 +88,8 @@ def by_surrogate(
         misplaced = float(importance @ np.abs(ratios - 1))
         is_last = done == MOST_ROUNDS - 1 or (len(copy.points) + count) * (dim + 1) > MOST_EQUATIONS
         # The bare normal is never accepted, so that two batches at least have seen the tails.
-        if done and misplaced < allowed * (2 if is_last else 1):
-            return _outcome(copy, frame, goal, misplaced, 2 * allowed, rng)
+        if done and misplaced < (2 * MOST_MISPLACED if is_last else allowed):
+            return _outcome(copy, frame, goal, misplaced, rng)
         if is_last or np.any(np.isinf(heights) & (importance > 0.1 / count)):
             break
         try:
@@ -137,7 +137,6 @@ def _outcome(
     frame: tuple[Array, Array],
     goal: Goal,
     misplaced: float,
-    limit: float,
     rng: np.random.Generator,
 ) -> Outcome | None:
     size = PILOT_POINTS
@@ -147,7 +146,7 @@ def _outcome(
         if goal.shortfall(3 * error, ess) <= 1 or size >= max(MOST_POINTS, 4 * goal.ess):
             break
     checks = weight_checks(sample)
-    checks["surrogate"] = Check(misplaced, limit, "share of the mass that exact calls would move")
+    checks["surrogate"] = Check(misplaced, 2 * MOST_MISPLACED, "share of the mass that exact calls would move")
     outcome = Outcome(
         METHOD,
         log_integral,
