@@ -11,7 +11,7 @@ from integrand.engine.estimate import integral_of
 from integrand.engine.goal import Goal
 from integrand.engine.nested.correction import GROUPS, Readings, correction, jackknife_error
 from integrand.engine.nested.marginals import Marginals
-from integrand.engine.nested.summit import lone_summit, recentred
+from integrand.engine.nested.summit import Tilted, lone_summit, recentred
 from integrand.engine.nested.surrogate import by_surrogate
 from integrand.engine.pipeline import integrate
 from integrand.errors import ModelError
@@ -34,6 +34,8 @@ MOST_MOMENTS = 2**26
 # Weights can carry a correction that leaves this share of the effective draws.
 LEAST_OVERLAP = 0.1
 MOST_REJECTED = 0.35
+# A bias that varies more than this about its fit would reshape the posterior unseen.
+MOST_MISFIT = 0.1
 # A rule whose last two rungs differ by more than this has not begun to converge.
 MOST_DOUBT = 1.0
 
@@ -61,7 +63,7 @@ def integrate_nested(
     # The weights that correct the bias cost some of the effective draws.
     outer_goal = Goal(goal.tolerance, 3 * goal.ess)
     try:
-        outcome, tilt = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
+        outcome, surface = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
         if outcome is None:
             outcome = integrate(
                 target, Goal(goal.tolerance / 2, 1.5 * goal.ess), rng, hints, n_starts
@@ -72,7 +74,7 @@ def integrate_nested(
         raise
     if outcome.failures:
         return NestedOutcome(**vars(outcome))
-    return _corrected(outcome, tilt, readings, goal, budget)
+    return _corrected(outcome, surface, readings, goal, budget)
 
 
 def _by_surrogate(
@@ -82,9 +84,9 @@ def _by_surrogate(
     goal: Goal,
     hints: Array,
     n_starts: int | None,
-) -> tuple[Outcome | None, Array]:
-    """The approximate posterior if it has one smooth summit, and the tilt that it includes."""
-    rng, level, rough = readings.rng, np.zeros(target.dim), Target(model.plain())
+) -> tuple[Outcome | None, Tilted]:
+    """The approximate posterior if it has one smooth summit, and the surface that it is of."""
+    rng, level, rough = readings.rng, Tilted.level(target), Target(model.plain())
     rough.ledger, is_cheap = target.ledger, readings.gauge.inner.joint.batch > 1
     n_starts = n_starts or (CHEAP_STARTS if is_cheap else STARTS)
     if target.dim == 0 or (summit := lone_summit(rough, n_starts, hints, rng)) is None:
@@ -94,11 +96,11 @@ def _by_surrogate(
     target.enter("interpolating")
     if (outcome := by_surrogate(surface, summit, goal, rng)) is None:
         return None, level
-    return replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1))), surface.slope
+    return replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1))), surface
 
 
 def _corrected(
-    outcome: Outcome, tilt: Array, readings: Readings, goal: Goal, budget: float
+    outcome: Outcome, surface: Tilted, readings: Readings, goal: Goal, budget: float
 ) -> NestedOutcome:
     """Read the bias at draws of the posterior, until the goal is met or the budget is spent."""
     target, gauge, sample = readings.target, readings.gauge, outcome.sample
@@ -112,7 +114,7 @@ def _corrected(
         before, count = gauge.work, GROUPS * -(-count // GROUPS)
         for row in resample(weights, count, readings.rng):
             readings.add(sample.points[row], probe=len(readings.points) < PROBED)
-        found, taken = correction(readings, sample, tilt), len(readings.points)
+        found, taken = correction(readings, sample, surface), len(readings.points)
         log_weights = sample.log_weight + found.log_factors
         doubt = abs(float(np.mean(readings.doubts)))
         noise = float(np.hypot(jackknife_error(log_sum_exp(log_weights.T)), found.misfit / 2))
@@ -124,12 +126,12 @@ def _corrected(
             break
     corrected = replace(sample, log_weight=log_weights[0])
     log_integral, _, ess = integral_of(corrected) if target.dim else (log_weights[0, 0], 0, np.inf)
-    bias = log_integral - outcome.log_integral + float(weights @ sample.points @ tilt)
-    checks = _checks(gauge, doubt, 1 - ess / outcome.ess if target.dim else 0.0)
+    bias = log_integral - outcome.log_integral + float(weights @ surface.tilt(sample.points))
+    checks = _checks(gauge, doubt, found.misfit, 1 - ess / outcome.ess if target.dim else 0.0)
     note = f"The inner approximation was off by {-bias:.3g} in the log evidence. That is corrected."
-    spread = outcome.unseen_mass + (
-        0.0 if gauge.is_sampled else doubt / len(joint.layout.is_filled)
-    )
+    # A rule's doubt is shared among its blocks, and so is far smaller for each latent.
+    misplaced, unsettled = outcome.unseen_mass + found.misfit / 2, 0 if gauge.is_sampled else doubt
+    latent_doubt = 2 * (misplaced + unsettled / len(joint.layout.is_filled))
     changes: dict[str, Any] = {
         "method": f"nested Laplace and {outcome.method}",
         "log_integral": float(log_integral),
@@ -138,14 +140,14 @@ def _corrected(
         "ess": ess,
         "checks": {**outcome.checks, **checks},
         "notes": (*outcome.notes, note) if abs(bias) > error else outcome.notes,
-        "unseen_mass": float(np.hypot(outcome.unseen_mass, 0 if gauge.is_sampled else doubt / 2)),
-        "marginals": Marginals.of(readings, found.shares, 2 * spread),
+        "unseen_mass": float(np.hypot(misplaced, unsettled / 2)),
+        "marginals": Marginals.of(readings, found.shares, latent_doubt),
         "alternatives": log_weights[1:],
     }
     return NestedOutcome(**(vars(outcome) | changes))
 
 
-def _checks(gauge: Gauge, doubt: float, lost: float) -> dict[str, Check]:
+def _checks(gauge: Gauge, doubt: float, misfit: float, lost: float) -> dict[str, Check]:
     remedy = (
         "The latents are too far from normal given the hyperparameters. Reparametrise them, or "
         "leave the worst of them to fit."
@@ -158,7 +160,7 @@ def _checks(gauge: Gauge, doubt: float, lost: float) -> dict[str, Check]:
         else Check(doubt, MOST_DOUBT, "change in the log likelihood with more nodes", remedy)
     )
     meaning = "share of the effective draws lost to correcting the bias"
-    return {"inner_integral": inner, "inner_bias": Check(lost, 1 - LEAST_OVERLAP, meaning, remedy)}
+    return {"inner_integral": inner, "bias_fit": Check(misfit, MOST_MISFIT, "variance of the bias about its fit", remedy), "inner_bias": Check(lost, 1 - LEAST_OVERLAP, meaning, remedy)}
 
 
 def _by_full_model(

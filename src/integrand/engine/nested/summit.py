@@ -19,26 +19,39 @@ RELEVANT = 12.0
 # Weights alone cannot move the summit by more standard deviations than this.
 LARGEST_SHIFT = 0.8
 MOST_MOVES = 8
+# One move may take away at most this share of the density's curvature.
+MOST_FLATTENING = 0.7
 
 
 @dataclass
 class Tilted:
-    """A target plus a linear function."""
+    """A target plus a quadratic, which stands in for the bias until that has been measured."""
 
     target: Target
-    slope: Array
+    slope: Array  # at the origin
+    curvature: Array
     has_gradient: bool = True
+
+    @classmethod
+    def level(cls, target: Target) -> Tilted:
+        return cls(target, np.zeros(target.dim), np.zeros((target.dim, target.dim)))
 
     @property
     def precision(self) -> float:
         return self.target.precision
 
+    def tilt(self, z: Array) -> Array:
+        return np.vecdot(z, self.slope + z @ self.curvature / 2)
+
+    def tilt_gradient(self, z: Array) -> Array:
+        return self.slope + z @ self.curvature
+
     def __call__(self, z: Array) -> Array:
-        return self.target(z) + z @ self.slope
+        return self.target(z) + self.tilt(z)
 
     def with_gradient(self, z: Array) -> tuple[Array, Array]:
         heights, gradients = self.target.with_gradient(z)
-        return heights + z @ self.slope, gradients + self.slope
+        return heights + self.tilt(z), gradients + self.tilt_gradient(z)
 
 
 def lone_summit(
@@ -77,17 +90,31 @@ def lone_summit(
 def recentred(
     target: Target, summit: Summits, bias_slope: Callable[[Array], Array] | None
 ) -> tuple[Tilted, Summits]:
-    """The target, tilted if the bias is steep, and its summit."""
-    surface = Tilted(target, np.zeros(target.dim))
-    for _ in range(MOST_MOVES):
-        moved = climb(surface, summit.points, surface(summit.points), summit.factors)
-        # Quasi-Newton steps from a measured frame leave it good enough for a near summit.
-        is_far = np.abs(np.linalg.solve(summit.factors[0], (moved.points - summit.points).T)) > 30
-        summit = measure(surface, moved) if is_far.any() else moved
-        if bias_slope is None:
+    """The target, tilted if the bias is steep, and its summit. Each move is a Newton step."""
+    surface = Tilted.level(target)
+    if len(end := _climbed(surface, summit)):
+        summit = end
+    for _ in range(MOST_MOVES if bias_slope else 0):
+        assert bias_slope is not None
+        point, factor = summit.points[0], summit.factors[0]
+        slope = bias_slope(point)
+        if np.linalg.norm((slope - surface.tilt_gradient(point)) @ factor) < LARGEST_SHIFT:
             break
-        slope = bias_slope(summit.points[0])
-        if np.abs((slope - surface.slope) @ summit.factors[0]).max() < LARGEST_SHIFT:
-            break
-        surface = Tilted(target, slope)
+        changes = np.array([bias_slope(point + a) - bias_slope(point - a) for a in factor.T])
+        missing = changes @ factor / 2 - factor.T @ surface.curvature @ factor
+        values, vectors = np.linalg.eigh((missing + missing.T) / 2)
+        axes = np.linalg.solve(factor.T, vectors)
+        bent = surface.curvature + axes * np.minimum(values, MOST_FLATTENING) @ axes.T
+        # A convex tilt can overwhelm the density further out, and a plane cannot.
+        for curvature in (bent, 0 * bent):
+            tilted = Tilted(target, slope - curvature @ point, curvature)
+            if len(end := _climbed(tilted, summit)):
+                surface, summit = tilted, measure(tilted, end)
+                break
     return surface, summit
+
+
+def _climbed(surface: Tilted, summit: Summits) -> Summits:
+    """The smooth summit uphill of another, if there is one."""
+    end = climb(surface, summit.points, surface(summit.points), summit.factors)
+    return end[end.arrived]
