@@ -49,7 +49,9 @@ def peers_of(name: str) -> dict[str, dict[str, Any]]:
         with tempfile.TemporaryDirectory() as folder:
             PROBLEMS[name]().write_csv(data := Path(folder, "data.csv"))
             script = Path(__file__).with_name("peers.R")
-            peers = {peer: last_line(["Rscript", script, peer, name, data]) for peer in R_PEERS[name]}
+            peers = {
+                peer: last_line(["Rscript", script, peer, name, data]) for peer in R_PEERS[name]
+            }
     else:
         print("  R is not installed, so glmmTMB, lme4 and TMB are left out.")
     if not importlib.util.find_spec("gpboost"):
@@ -78,7 +80,9 @@ def maximum() -> None:
 
 
 def posterior() -> None:
-    print("Full posterior: NUTS's short chain is scaled to equal effective draws of its worst entry")
+    print(
+        "Full posterior: a short NUTS chain is scaled to equal effective draws"
+    )
     for name in R_PEERS:
         own, peer = job("posterior", name), job("nuts", name)
         wanted, reached = min(own["ess"], MOST_ESS), min(peer["ess"].values())

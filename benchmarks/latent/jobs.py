@@ -59,7 +59,9 @@ def gpboost(name: str) -> dict[str, Any]:
     design = np.column_stack([np.ones_like(data["x"]), data["x"]])
 
     def fit() -> float:
-        model = gpboost.GPModel(**options, matrix_inversion_method="cholesky", num_parallel_threads=1)
+        model = gpboost.GPModel(
+            **options, matrix_inversion_method="cholesky", num_parallel_threads=1
+        )
         model.fit(y=1.0 * data["y"], X=design)
         return -model.get_current_neg_log_likelihood()
 
@@ -110,7 +112,9 @@ def nuts(name: str) -> dict[str, Any]:
             point["u"], parts = point["sigma"] * standard, parts[:1]
         else:
             for key, shape in problem.latents.items():
-                point[key] = numpyro.sample(key, dist.ImproperUniform(dist.constraints.real, (), shape))
+                point[key] = numpyro.sample(
+                    key, dist.ImproperUniform(dist.constraints.real, (), shape)
+                )
         terms = [f(**{k: point[k] for k in names_taken(f, point, "term")}) for f in parts]
         numpyro.factor("rest", sum(terms))
 
@@ -132,7 +136,7 @@ def nuts(name: str) -> dict[str, Any]:
 
 
 def scaling(case: str) -> dict[str, Any]:
-    """`case` is a kind and a size, as in `ar1_100000`. Memory counts the interpreter and JAX too."""
+    """`case` is a kind and a size, as in `ar1_100000`. Memory is the whole process's."""
     kind, size = case.split("_")
     problem = getattr(problems, kind)(int(size), seed=0)
 

@@ -39,7 +39,9 @@ def with_pymc():
 
     with pm.Model() as model:
         sigma = pm.HalfNormal("sigma", 1)
-        states = pm.GaussianRandomWalk("u", 0, sigma, init_dist=pm.Normal.dist(0, sigma), shape=SIZE)
+        states = pm.GaussianRandomWalk(
+            "u", 0, sigma, init_dist=pm.Normal.dist(0, sigma), shape=SIZE
+        )
         pm.Deterministic("end", states[-1])
         pm.Normal("y", states, 0.2, observed=Y)
     return ig.from_pymc(model)

@@ -79,7 +79,9 @@ def test_sparsity_is_found_and_matches_a_dense_laplace(name):
         both = jax.jit(lambda u: (jax.value_and_grad(joint)(u, 0.6), jax.hessian(joint)(u, 0.6)))
         (height, gradient), hessian = jax.tree.map(np.asarray, both(mode))
     assert np.abs(gradient).max() < 1e-6
-    assert found == pytest.approx(height - np.linalg.slogdet(-hessian / (2 * np.pi))[1] / 2, abs=1e-7)
+    assert found == pytest.approx(
+        height - np.linalg.slogdet(-hessian / (2 * np.pi))[1] / 2, abs=1e-7
+    )
     if name in ("contests", "segments"):  # One for each way to the Hessian.
         assert_gradient(model, s=0.6)
 
@@ -87,7 +89,10 @@ def test_sparsity_is_found_and_matches_a_dense_laplace(name):
 @pytest.mark.parametrize(
     "name",
     ["grouped_2k", "ar1_5k"]
-    + [pytest.param(n, marks=pytest.mark.slow) for n in ("grouped_20k", "crossed", "ar1_50k", "lattice")],
+    + [
+        pytest.param(n, marks=pytest.mark.slow)
+        for n in ("grouped_20k", "crossed", "ar1_50k", "lattice")
+    ],
 )
 def test_laplace_maximum_matches_glmmtmb_and_tmb(name):
     found = ig.maximum_likelihood(PROBLEMS[name]().marginal(nodes=1), rng=0)
@@ -106,7 +111,9 @@ def test_uneven_blocks_match_a_grid_and_have_exact_gradients():
         pair = -jnp.logaddexp(0, s * a + b) - jnp.logaddexp(0, -a) - (a * a + b * b) / (2 * s)
         return pair, -jnp.logaddexp(0, 3 * c + s) - c * c / 2
 
-    full = ig.from_jax(lambda u, s: sum(parts(*u[np.array([0, 2, 1])], s)), {"u": ig.real(3), "s": ig.real()})
+    full = ig.from_jax(
+        lambda u, s: sum(parts(*u[np.array([0, 2, 1])], s)), {"u": ig.real(3), "s": ig.real()}
+    )
     grid = np.linspace(-14, 14, 561)
     with jax.enable_x64(True):
         logs = [np.asarray(part) for part in parts(grid[:, None], grid, grid, 1.5)]
@@ -123,7 +130,11 @@ def test_bounded_latents_carry_their_jacobians():
         beta = counts * jnp.log(chance) + shape * jnp.log1p(-chance)
         return jnp.sum(gamma(rate) + counts * jnp.log(rate) - rate + beta) + gamma(2 - debt)
 
-    latents = {"rate": ig.positive(3), "chance": ig.interval(0, 1, 3), "debt": ig.interval(-np.inf, 2)}
+    latents = {
+        "rate": ig.positive(3),
+        "chance": ig.interval(0, 1, 3),
+        "debt": ig.interval(-np.inf, 2),
+    }
     model = ig.marginalize(ig.from_jax(joint, latents | {"shape": ig.positive()}), latents)
     truth = special.gammaln(counts + 4) - special.gammaln(4) - (counts + 4) * np.log(2)
     truth += special.betaln(counts + 1, 5)
@@ -136,14 +147,18 @@ def test_dense_gaussian_process(size):
     y, distance = np.sin(places), np.abs(places[:, None] - places)
 
     def prior(f, length):
-        return jax.scipy.stats.multivariate_normal.logpdf(f, np.zeros(size), jnp.exp(-distance / length))
+        return jax.scipy.stats.multivariate_normal.logpdf(
+            f, np.zeros(size), jnp.exp(-distance / length)
+        )
 
     parameters = {"f": ig.real(size), "length": stats.gamma(2)}
     full = ig.from_jax(lambda f: ig.iid_logpdf(y - f, 0.3), parameters, log_prior=prior)
     value, slopes = value_and_slopes(ig.marginalize(full, "f"), length=2.0)
 
     def truth(length):
-        return stats.multivariate_normal.logpdf(y, cov=np.exp(-distance / length) + 0.09 * np.eye(size))
+        return stats.multivariate_normal.logpdf(
+            y, cov=np.exp(-distance / length) + 0.09 * np.eye(size)
+        )
 
     assert value == pytest.approx(truth(2.0), abs=1e-6)
     assert slopes[0] == pytest.approx((truth(2.001) - truth(1.999)) / 0.002, rel=1e-5)
@@ -190,7 +205,9 @@ def test_a_bare_hyperparameters_prior_stays_out_of_the_likelihood():
 def test_a_pickled_model_gives_the_same_value():
     model, point = grouped(20, seed=0).marginal(nodes=1), {"intercept": 0, "slope": 1, "sigma": 1}
     before = model.log_likelihood(**point)
-    assert cloudpickle.loads(cloudpickle.dumps(model)).log_likelihood(**point) == pytest.approx(before)
+    assert cloudpickle.loads(cloudpickle.dumps(model)).log_likelihood(**point) == pytest.approx(
+        before
+    )
 
 
 def marginal(joint, size=N, **options):
@@ -224,7 +241,9 @@ def test_methods_report_that_there_is_no_mode():
     "joint",
     [
         lambda u, s: ig.iid_logpdf(u**2 - 4 - s, 1.0) - s * s,
-        lambda u, s: ig.iid_logpdf(u, 2.0) - 3 * jnp.sum(jnp.log1p((u - 12 - s) ** 2 * 4)) - 99 * s * s,
+        lambda u, s: (
+            ig.iid_logpdf(u, 2.0) - 3 * jnp.sum(jnp.log1p((u - 12 - s) ** 2 * 4)) - 99 * s * s
+        ),
     ],
     ids=["sign", "outlier"],
 )
@@ -279,7 +298,10 @@ def test_building_blocks_match_dense_normals():
         (ig.iid_logpdf(x, 2.0), 4 * np.eye(6)),
         (ig.ar1_logpdf(x, 2.0, -0.7), 4 * (-0.7) ** lags),
         (ig.random_walk_logpdf(x, 2.0, initial_sigma=3.0), sums * [9, 4, 4, 4, 4, 4] @ sums.T),
-        (ig.random_walk_logpdf(x, 2.0, initial_sigma=3.0, order=2), twice * [9, 9, 4, 4, 4, 4] @ twice.T),
+        (
+            ig.random_walk_logpdf(x, 2.0, initial_sigma=3.0, order=2),
+            twice * [9, 9, 4, 4, 4, 4] @ twice.T,
+        ),
         (ig.car_logpdf(sparse.csr_array(graph))(x, 2.0, 0.8), 4 * np.linalg.inv(precision)),
     ]:
         assert found == pytest.approx(stats.multivariate_normal.logpdf(x, cov=covariance).sum())
@@ -295,4 +317,7 @@ def test_a_large_car_field_keeps_its_constant():
         truth = np.log(2 * (1 - rho * cosines) / (2 * np.pi)).sum() / 2
         assert logpdf(np.zeros(size), 1.0, rho) == pytest.approx(truth, abs=1e-4)
     field = marginal(lambda u, s: logpdf(u, 0.5, s), size)
-    assert value_and_slopes(field, s=0.9) == (pytest.approx(0, abs=1e-4), [pytest.approx(0, abs=1e-3)])
+    assert value_and_slopes(field, s=0.9) == (
+        pytest.approx(0, abs=1e-4),
+        [pytest.approx(0, abs=1e-3)],
+    )

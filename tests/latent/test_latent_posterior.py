@@ -38,7 +38,11 @@ def test_state_space_model_matches_the_kalman_filter():
 
     sigmas, noises = np.linspace(0.82, 1.02, 31), np.linspace(0.46, 0.54, 31)
     sigma, noise = np.meshgrid(sigmas, noises)
-    total, mean, variance = priors["sigma"].logpdf(sigma) + priors["noise"].logpdf(noise), 0, sigma**2
+    total, mean, variance = (
+        priors["sigma"].logpdf(sigma) + priors["noise"].logpdf(noise),
+        0,
+        sigma**2,
+    )
     for observed in y:
         spread = variance + noise**2
         total -= 0.5 * ((observed - mean) ** 2 / spread + np.log(2 * np.pi * spread))
@@ -63,8 +67,12 @@ def pairs():
     )
     sigmas, z, successes = np.linspace(0.5, 7, 400), np.linspace(-8, 8, 801), y.sum(1).astype(int)
     u = sigmas[:, None] * z
-    joint = np.exp(np.multiply.outer([0, 1, 2], u) - 2 * np.logaddexp(0, u)) * stats.norm.pdf(z) * 0.02
-    log_density = np.bincount(successes) @ np.log(joint.sum(2)) + stats.expon.logpdf(sigmas, scale=2)
+    joint = (
+        np.exp(np.multiply.outer([0, 1, 2], u) - 2 * np.logaddexp(0, u)) * stats.norm.pdf(z) * 0.02
+    )
+    log_density = np.bincount(successes) @ np.log(joint.sum(2)) + stats.expon.logpdf(
+        sigmas, scale=2
+    )
     evidence, weights = on_grid(log_density, sigmas)
     masses = weights[:, None] * joint / joint.sum(2, keepdims=True)
     return model, evidence, weights @ sigmas, u.ravel(), masses.reshape(3, -1), successes
@@ -113,7 +121,9 @@ def test_small_series_match_fit_on_the_full_model(family):
     own, other = pd.concat([nested.summary(), nested.latent_summary()]), full.summary()
     for column in COLUMNS:
         error = own[f"{column}_error"]
-        assert np.all(abs(own[column] - other[column]) < LIMIT * np.hypot(error, other[f"{column}_error"]))
+        assert np.all(
+            abs(own[column] - other[column]) < LIMIT * np.hypot(error, other[f"{column}_error"])
+        )
         assert np.all(error < 0.15 * other["sd"])
 
 

@@ -122,7 +122,9 @@ class NestedResult(Result):
             return self._over(origin, outcome.whole, values)
         rng, count = self._rng(), self._joint_size
         values = self._with_latents(resample(self.weights, count, rng), rng)
-        sample = Sample(np.empty((count, 0)), np.zeros(count), np.zeros(count), np.arange(count) % REPLICATES)
+        sample = Sample(
+            np.empty((count, 0)), np.zeros(count), np.zeros(count), np.arange(count) % REPLICATES
+        )
         # The draws inherit the error of the hyperparameters' posterior.
         shift = self._checked(_standardised_means).error.max(initial=0)
         drawn = replace(self._outcome, sample=sample, ess=count, unseen_mass=shift / 2)
@@ -202,9 +204,7 @@ class NestedResult(Result):
             and known.constrained
             and not (full.prior_is_conditioned or known.refusal)
         ):
-            return (
-                f"The constrained prior of {list(known.constrained)} cannot be normalised."
-            )
+            return f"The constraints {list(known.constrained)} cannot be normalised."
         is_vouched = known is not None and not known.doubtful
         if full.prior is not None and model.likelihood.divisor is None and not is_vouched:
             rows = resample(self.weights, PRIOR_POINTS, self._rng())

@@ -96,7 +96,9 @@ class _Loop:
         options = equation.params
         first, last = options["num_consts"], options["num_consts"] + options["num_carry"]
         self.length, self.order = options["length"], -1 if options["reverse"] else 1
-        traced = jax.make_jaxpr(lambda *a: _inlined(*callee(equation), a))(*options["jaxpr"].in_avals)
+        traced = jax.make_jaxpr(lambda *a: _inlined(*callee(equation), a))(
+            *options["jaxpr"].in_avals
+        )
         body = self.body = traced.jaxpr
         self.shared = dict(zip(body.constvars, traced.consts, strict=True))
         self.shared.update(zip(body.invars[:first], inputs[:first], strict=True))

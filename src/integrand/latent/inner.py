@@ -88,7 +88,7 @@ class Inner:
         shares = np.linalg.lstsq(np.vstack([secants.T, penalties]), wanted)[0]
         shares[nearest] = 0
         shares[nearest] = 1 - shares.sum()
-        return [sum(share * mode for share, mode in zip(shares, modes, strict=True))]
+        return [shares @ np.array(modes)]
 
     def require_one_mode(self, solution: Solution) -> None:
         other = find_second_mode(self.joint, self.factor, solution.setting, solution.mode)

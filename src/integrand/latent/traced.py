@@ -53,7 +53,11 @@ class TracedJoint(Joint):
             program = self._program = Program(log_density, n_hyper, len(self.start))
             plan = self._plan = plan_for(program)
             self.layout, colours = plan.layout, plan.colours
-            tables: dict[str, Any] = {"colours": colours, "slots": plan.slots, "blocks": plan.blocks}
+            tables: dict[str, Any] = {
+                "colours": colours,
+                "slots": plan.slots,
+                "blocks": plan.blocks,
+            }
             if plan.slots is None:
                 tables["entries"] = colours[self.layout.columns], self.layout.rows
             if self.layout.has_small_blocks:
@@ -200,6 +204,7 @@ class TracedJoint(Joint):
 
         total, weights = jnp.zeros(len(self.layout.rows)), program.weights(fixed)[1:]
         # XLA is slow to sum over a short leading axis, so a few pairs are written out one by one.
+        batches: list[tuple[Any, Any]]
         if plan.pairs.shape[1] <= FEW_PAIRS:
             batches = [(second(*pair), k) for k, pair in enumerate(plan.pairs.T)]
         else:

@@ -12,14 +12,16 @@ from scipy.spatial.distance import cdist
 
 from integrand.records import Array
 
-# Keeps the system definite when the kernel is nearly flat.
-NUGGET = 1e-11
-
 
 class Kriging:
-    """Passes through the values (n,) and gradients (n, d) at points (n, d), and fades far away."""
+    """Follows the values (n,) and gradients (n, d) at points (n, d), and fades far away.
 
-    def __init__(self, points: Array, values: Array, gradients: Array, length: float) -> None:
+    `nuggets` are the noise of each, as shares of the kernel's variance.
+    """
+
+    def __init__(
+        self, points: Array, values: Array, gradients: Array, length: float, nuggets: tuple[float, float]
+    ) -> None:
         (count, dim), self.length, self.points = points.shape, length, points / length
         gaps = self.points[:, None] - self.points
         kernel = (1 + np.vecdot(gaps, gaps)) ** -0.5
@@ -27,7 +29,7 @@ class Kriging:
         within = np.einsum("ij,ab->iajb", kernel**3, np.eye(dim))
         within -= 3 * np.einsum("ij,ija,ijb->iajb", kernel**5, gaps, gaps)
         system = np.block([[kernel, across], [across.T, within.reshape(count * dim, -1)]])
-        system[np.diag_indices_from(system)] += NUGGET
+        system[np.diag_indices_from(system)] += np.repeat(nuggets, [count, count * dim])
         solved = linalg.cho_solve(linalg.cho_factor(system), np.append(values, gradients * length))
         self.on_values, self.on_gradients = solved[:count], solved[count:].reshape(count, dim)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from integrand.engine.nested.summit import Tilted
+from integrand.engine.nested.surrogate import Surrogate
 from integrand.latent.gauge import POWERS, Gauge
 from integrand.model.space import MAP_STEP
 from integrand.numerics.weights import normalised
@@ -31,6 +31,8 @@ class Readings:
         self.target, self.gauge, self.rng = target, gauge, rng
         self.points: list[Array] = []
         self.biases: list[float] = []
+        self.lacks: list[float] = []  # the true log density, less the one that was sampled
+        self.sampled: Surrogate | None = None  # if it was not the target
         self.doubts: list[float] = []
         self.slopes: list[Array] = []
         self.moments: list[Array] = []
@@ -39,10 +41,17 @@ class Readings:
         values = self.target.space.values(points)
         return np.hstack([points[:, :0], *(v.reshape(len(points), -1) for v in values.values())])
 
-    def slope_at(self, point: Array) -> Array:
-        """The gradient of the bias at one point, from a reading that is not kept."""
-        solution = self.gauge.inner.solve(self.hyper(point[None])[0])
-        return self._pulled_back(point, self.gauge.read(solution, self.rng).gradient)
+    def true_density(self, points: Array) -> tuple[Array, Array]:
+        """The target and its gradient, corrected by readings that are not kept."""
+        heights, gradients = np.empty(len(points)), np.empty(points.shape)
+        for row, point in enumerate(points):
+            heights[[row]], gradients[[row]] = self.target.with_gradient(point[None])
+            if np.isfinite(heights[row]):
+                solution = self.gauge.inner.solve(self.hyper(point[None])[0])
+                reading = self.gauge.read(solution, self.rng)
+                heights[row] += reading.bias
+                gradients[row] += self._pulled_back(point, reading.gradient)
+        return heights, gradients
 
     def add(self, point: Array, *, probe: bool) -> None:
         self.target.ledger.calls += 1
@@ -56,7 +65,12 @@ class Readings:
         self.points.append(point)
         self.biases.append(reading.bias)
         self.doubts.append(reading.doubt)
-        self.slopes.append(self._pulled_back(point, reading.gradient))
+        lack, slope = reading.bias, self._pulled_back(point, reading.gradient)
+        if self.sampled is not None:
+            own, copied = (each.with_gradient(point[None]) for each in (self.target, self.sampled))
+            lack, slope = lack + (own[0] - copied[0])[0], slope + (own[1] - copied[1])[0]
+        self.lacks.append(lack)
+        self.slopes.append(slope)
         scaled = reading.moments / self.scale ** np.arange(1, POWERS + 1)[:, None]
         shift = (reading.centre - self.centre) / self.scale
         self.moments.append(shifted(scaled, shift).astype(np.float32))
@@ -94,15 +108,15 @@ def jackknife_error(figures: Array) -> Array:
     return np.sqrt((GROUPS - 1) * np.var(figures[1:], axis=0))
 
 
-def correction(readings: Readings, sample: Sample, surface: Tilted) -> Correction:
-    """Fit a polynomial to the bias that a sample of the tilted surface still lacks."""
+def correction(readings: Readings, sample: Sample) -> Correction:
+    """Fit a polynomial to the bias that the sample still lacks."""
     weights, points = normalised(sample.log_weight), np.array(readings.points)
     centre, (count, dim) = weights @ sample.points, points.shape
     offsets = sample.points - centre
     factor = np.linalg.cholesky((weights * offsets.T) @ offsets)
     x, every = (np.linalg.solve(factor, a.T).T for a in (points - centre, offsets))
-    slopes = (np.array(readings.slopes) - surface.tilt_gradient(points)) @ factor
-    observed = np.column_stack([readings.biases - surface.tilt(points), slopes])
+    slopes = np.array(readings.slopes) @ factor
+    observed = np.column_stack([readings.lacks, slopes])
     fits = [_Fit(x, observed, 2)]
     if READINGS_PER_TERM * math.comb(dim + 3, 3) <= observed.size and dim <= MOST_CUBIC:
         fits.append(_Fit(x, observed, 3))

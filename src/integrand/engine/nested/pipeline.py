@@ -11,8 +11,8 @@ from integrand.engine.estimate import integral_of
 from integrand.engine.goal import Goal
 from integrand.engine.nested.correction import GROUPS, Readings, correction, jackknife_error
 from integrand.engine.nested.marginals import Marginals
-from integrand.engine.nested.summit import Tilted, lone_summit, recentred
-from integrand.engine.nested.surrogate import by_surrogate
+from integrand.engine.nested.summit import is_steep, lone_summit, polished, recentred
+from integrand.engine.nested.surrogate import Surrogate, by_surrogate
 from integrand.engine.pipeline import integrate
 from integrand.errors import ModelError
 from integrand.latent.gauge import Gauge
@@ -63,7 +63,7 @@ def integrate_nested(
     # The weights that correct the bias cost some of the effective draws.
     outer_goal = Goal(goal.tolerance, 3 * goal.ess)
     try:
-        outcome, surface = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
+        outcome = _by_surrogate(target, model, readings, outer_goal, hints, n_starts)
         if outcome is None:
             outcome = integrate(
                 target, Goal(goal.tolerance / 2, 1.5 * goal.ess), rng, hints, n_starts
@@ -74,7 +74,7 @@ def integrate_nested(
         raise
     if outcome.failures:
         return NestedOutcome(**vars(outcome))
-    return _corrected(outcome, surface, readings, goal, budget)
+    return _corrected(outcome, readings, goal, budget)
 
 
 def _by_surrogate(
@@ -84,24 +84,25 @@ def _by_surrogate(
     goal: Goal,
     hints: Array,
     n_starts: int | None,
-) -> tuple[Outcome | None, Tilted]:
-    """The approximate posterior if it has one smooth summit, and the surface that it is of."""
-    rng, level, rough = readings.rng, Tilted.level(target), Target(model.plain())
+) -> Outcome | None:
+    """A first posterior, if it has one smooth summit. Only a steep bias is already in it."""
+    rng, rough = readings.rng, Target(model.plain())
     rough.ledger, is_cheap = target.ledger, readings.gauge.inner.joint.batch > 1
     n_starts = n_starts or (CHEAP_STARTS if is_cheap else STARTS)
     if target.dim == 0 or (summit := lone_summit(rough, n_starts, hints, rng)) is None:
-        return None, level
-    is_biased = readings.gauge.is_sampled or model.nodes is not None
-    surface, summit = recentred(target, summit, readings.slope_at if is_biased else None)
+        return None
     target.enter("interpolating")
-    if (outcome := by_surrogate(surface, summit, goal, rng)) is None:
-        return None, level
-    return replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1))), surface
+    summit, read = polished(target, summit), readings.true_density
+    if (readings.gauge.is_sampled or model.nodes is not None) and is_steep(read, summit):
+        copy = Surrogate(recentred(read, summit), is_noisy=readings.gauge.is_sampled)
+        outcome = by_surrogate(read, copy, goal, rng)
+        readings.sampled = None if outcome is None else copy
+    else:
+        outcome = by_surrogate(target.with_gradient, Surrogate(summit, is_noisy=False), goal, rng)
+    return outcome and replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1)))
 
 
-def _corrected(
-    outcome: Outcome, surface: Tilted, readings: Readings, goal: Goal, budget: float
-) -> NestedOutcome:
+def _corrected(outcome: Outcome, readings: Readings, goal: Goal, budget: float) -> NestedOutcome:
     """Read the bias at draws of the posterior, until the goal is met or the budget is spent."""
     target, gauge, sample = readings.target, readings.gauge, outcome.sample
     target.enter("correcting")
@@ -114,7 +115,7 @@ def _corrected(
         before, count = gauge.work, GROUPS * -(-count // GROUPS)
         for row in resample(weights, count, readings.rng):
             readings.add(sample.points[row], probe=len(readings.points) < PROBED)
-        found, taken = correction(readings, sample, surface), len(readings.points)
+        found, taken = correction(readings, sample), len(readings.points)
         log_weights = sample.log_weight + found.log_factors
         doubt = abs(float(np.mean(readings.doubts)))
         noise = float(np.hypot(jackknife_error(log_sum_exp(log_weights.T)), found.misfit / 2))
@@ -126,12 +127,12 @@ def _corrected(
             break
     corrected = replace(sample, log_weight=log_weights[0])
     log_integral, _, ess = integral_of(corrected) if target.dim else (log_weights[0, 0], 0, np.inf)
-    bias = log_integral - outcome.log_integral + float(weights @ surface.tilt(sample.points))
+    bias = float(found.shares[0] @ readings.biases)
     checks = _checks(gauge, doubt, found.misfit, 1 - ess / outcome.ess if target.dim else 0.0)
-    note = f"The inner approximation was off by {-bias:.3g} in the log evidence. That is corrected."
+    note = f"The inner approximation was off by about {-bias:.3g} nats. That is corrected."
     # A rule's doubt is shared among its blocks, and so is far smaller for each latent.
-    misplaced, unsettled = outcome.unseen_mass + found.misfit / 2, 0 if gauge.is_sampled else doubt
-    latent_doubt = 2 * (misplaced + unsettled / len(joint.layout.is_filled))
+    misplaced, unsettled = outcome.unseen_mass, 0 if gauge.is_sampled else doubt
+    latent_doubt = found.misfit + 2 * (misplaced + unsettled / len(joint.layout.is_filled))
     changes: dict[str, Any] = {
         "method": f"nested Laplace and {outcome.method}",
         "log_integral": float(log_integral),
@@ -160,7 +161,11 @@ def _checks(gauge: Gauge, doubt: float, misfit: float, lost: float) -> dict[str,
         else Check(doubt, MOST_DOUBT, "change in the log likelihood with more nodes", remedy)
     )
     meaning = "share of the effective draws lost to correcting the bias"
-    return {"inner_integral": inner, "bias_fit": Check(misfit, MOST_MISFIT, "variance of the bias about its fit", remedy), "inner_bias": Check(lost, 1 - LEAST_OVERLAP, meaning, remedy)}
+    return {
+        "inner_integral": inner,
+        "bias_fit": Check(misfit, MOST_MISFIT, "variance of the bias about its fit", remedy),
+        "inner_bias": Check(lost, 1 - LEAST_OVERLAP, meaning, remedy),
+    }
 
 
 def _by_full_model(

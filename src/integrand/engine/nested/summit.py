@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
+from integrand.engine.nested.surrogate import Evaluator
 from integrand.numerics.climb import Summits, climb
 from integrand.numerics.curvature import measure
 from integrand.numerics.sobol import sobol
@@ -17,41 +15,11 @@ from integrand.run.target import Target
 # A summit this many nats below the best holds no mass to speak of.
 RELEVANT = 12.0
 # Weights alone cannot move the summit by more standard deviations than this.
-LARGEST_SHIFT = 0.8
+LARGEST_SHIFT = 1.0
 MOST_MOVES = 8
-# One move may take away at most this share of the density's curvature.
-MOST_FLATTENING = 0.7
-
-
-@dataclass
-class Tilted:
-    """A target plus a quadratic, which stands in for the bias until that has been measured."""
-
-    target: Target
-    slope: Array  # at the origin
-    curvature: Array
-    has_gradient: bool = True
-
-    @classmethod
-    def level(cls, target: Target) -> Tilted:
-        return cls(target, np.zeros(target.dim), np.zeros((target.dim, target.dim)))
-
-    @property
-    def precision(self) -> float:
-        return self.target.precision
-
-    def tilt(self, z: Array) -> Array:
-        return np.vecdot(z, self.slope + z @ self.curvature / 2)
-
-    def tilt_gradient(self, z: Array) -> Array:
-        return self.slope + z @ self.curvature
-
-    def __call__(self, z: Array) -> Array:
-        return self.target(z) + self.tilt(z)
-
-    def with_gradient(self, z: Array) -> tuple[Array, Array]:
-        heights, gradients = self.target.with_gradient(z)
-        return heights + self.tilt(z), gradients + self.tilt_gradient(z)
+FIRST_REACH = 3.0
+# One move may widen the frame by at most the root of one over this.
+LEAST_CURVATURE = 0.3
 
 
 def lone_summit(
@@ -87,34 +55,27 @@ def lone_summit(
     return best
 
 
-def recentred(
-    target: Target, summit: Summits, bias_slope: Callable[[Array], Array] | None
-) -> tuple[Tilted, Summits]:
-    """The target, tilted if the bias is steep, and its summit. Each move is a Newton step."""
-    surface = Tilted.level(target)
-    if len(end := _climbed(surface, summit)):
-        summit = end
-    for _ in range(MOST_MOVES if bias_slope else 0):
-        assert bias_slope is not None
-        point, factor = summit.points[0], summit.factors[0]
-        slope = bias_slope(point)
-        if np.linalg.norm((slope - surface.tilt_gradient(point)) @ factor) < LARGEST_SHIFT:
+def polished(target: Target, summit: Summits) -> Summits:
+    """The summit of a target that differs a little from the one that was climbed."""
+    end = climb(target, summit.points, target(summit.points), summit.factors)
+    return end if len(end) else summit
+
+
+def is_steep(read: Evaluator, summit: Summits) -> bool:
+    """Whether the true density has its summit too far from this one for weights to bridge."""
+    return bool(np.linalg.norm(read(summit.points)[1] @ summit.factors[0]) > LARGEST_SHIFT)
+
+
+def recentred(read: Evaluator, summit: Summits) -> Summits:
+    """Newton's method on a noisy density, with differences a whole standard deviation wide."""
+    point, factor, reach = summit.points[0], summit.factors[0], FIRST_REACH
+    for _ in range(MOST_MOVES):
+        heights, gradients = read(point + np.vstack([0 * point, factor.T, -factor.T]))
+        up, down = np.split(gradients[1:] @ factor, 2)
+        values, vectors = np.linalg.eigh(((down - up) + (down - up).T) / 4)
+        factor = factor @ (vectors / np.sqrt(np.maximum(values, LEAST_CURVATURE)))
+        step = gradients[0] @ factor
+        if (length := np.linalg.norm(step)) < LARGEST_SHIFT:
             break
-        changes = np.array([bias_slope(point + a) - bias_slope(point - a) for a in factor.T])
-        missing = changes @ factor / 2 - factor.T @ surface.curvature @ factor
-        values, vectors = np.linalg.eigh((missing + missing.T) / 2)
-        axes = np.linalg.solve(factor.T, vectors)
-        bent = surface.curvature + axes * np.minimum(values, MOST_FLATTENING) @ axes.T
-        # A convex tilt can overwhelm the density further out, and a plane cannot.
-        for curvature in (bent, 0 * bent):
-            tilted = Tilted(target, slope - curvature @ point, curvature)
-            if len(end := _climbed(tilted, summit)):
-                surface, summit = tilted, measure(tilted, end)
-                break
-    return surface, summit
-
-
-def _climbed(surface: Tilted, summit: Summits) -> Summits:
-    """The smooth summit uphill of another, if there is one."""
-    end = climb(surface, summit.points, surface(summit.points), summit.factors)
-    return end[end.arrived]
+        point, reach = point + factor @ step * min(1, reach / length), 2 * reach
+    return Summits(point[None], heights[:1], factor[None], summit.arrived)

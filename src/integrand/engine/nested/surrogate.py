@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from scipy import special
 
 from integrand.engine.estimate import REPLICATES, integral_of, weight_checks
 from integrand.engine.goal import Goal
 from integrand.model.parameter import log_standard_normal
-from integrand.numerics.climb import Summits, Surface
+from integrand.numerics.climb import Summits
 from integrand.numerics.kriging import Kriging
 from integrand.numerics.sobol import SobolReplicates
 from integrand.numerics.weights import normalised, resample
@@ -20,18 +23,29 @@ LENGTHS = (2.5, 6.0, 15.0)
 # The linear system of the interpolation may have this many rows.
 MOST_EQUATIONS = 3000
 MOST_ROUNDS = 8
+# The noise of values and of gradients, as shares of the kernel's variance. The least keeps a nearly
+# flat kernel's system definite.
+NUGGETS, NOISY_NUGGETS = [(1e-11, 1e-11)], [(1e-2, 1e-3), (1e-4, 1e-4), (1e-5, 1e-6)]
+# A surrogate of noisy calls may stop improving at this miss, which later calls correct.
+NOISY_MISPLACED = 0.5
 # Points this far below the summit, and one more for each dimension, would only distort the fit.
 DEPTH = 14.0
+# It may go this far past its points, in standard deviations, and this many nats above them.
+BEYOND = 1.5
 # The share of the mass that a surrogate may misplace at any tolerance. The last may double it.
 MOST_MISPLACED = 0.01
+STEP = 0.01  # of a standard deviation, for differences
 PILOT_POINTS = 4096
 MOST_POINTS = 2**18
 
+Evaluator: TypeAlias = Callable[[Array], tuple[Array, Array]]  # log densities and gradients
 
-class _Copy:
+
+class Surrogate:
     """The normal at a summit, plus an interpolation of what exact calls show it to lack."""
 
-    def __init__(self, summit: Summits) -> None:
+    def __init__(self, summit: Summits, *, is_noisy: bool) -> None:
+        self.is_noisy = is_noisy
         self.centre, self.factor, self.height = (
             summit.points[0],
             summit.factors[0],
@@ -43,6 +57,7 @@ class _Copy:
             np.empty(0),
             np.empty((0, dim)),
         )
+        self.reach, self.ceiling = np.inf, self.height + BEYOND
         self.candidates: list[Kriging] = []
         self.chosen: Kriging | None = None
 
@@ -51,42 +66,67 @@ class _Copy:
         normal = self.height - 0.5 * np.vecdot(x, x)
         if kriging is None:
             return normal
+        # An interpolant means nothing far beyond its points.
+        x /= np.maximum(1, np.linalg.norm(x, axis=1, keepdims=True) / self.reach)
         parts = np.array_split(x, 1 + len(x) // PILOT_POINTS)
-        return normal + np.concatenate([kriging(part) for part in parts])
+        return np.minimum(normal + np.concatenate([kriging(part) for part in parts]), self.ceiling)
+
+    def with_gradient(self, z: Array, kriging: Kriging | None = None) -> tuple[Array, Array]:
+        rises = [self(z + step, kriging) - self(z - step, kriging) for step in STEP * self.factor.T]
+        return self(z, kriging), np.linalg.solve(self.factor.T, rises).T / (2 * STEP)
+
+    def miss(self, z: Array, found: tuple[Array, Array], kriging: Kriging | None = None) -> Array:
+        """The relative error of the density at each point. Noisy calls show it best in slopes."""
+        if not self.is_noisy:
+            return np.abs(np.expm1(found[0] - self(z, kriging)))
+        slopes = (found[1] - self.with_gradient(z, kriging)[1]) @ self.factor
+        return np.linalg.norm(slopes, axis=1) / np.sqrt(3)
 
     def learn(self, z: Array, heights: Array, gradients: Array, importance: Array) -> None:
-        kept = heights > self.height - DEPTH - len(self.centre)
+        kept = np.isfinite(heights)
+        kept &= np.maximum(heights, self(z)) > self.height - DEPTH - len(self.centre)
         z, heights, x = z[kept], heights[kept], self._whitened(z[kept])
-        misses = [importance[kept] @ np.abs(self(z, k) - heights) for k in self.candidates]
+        found = heights, gradients[kept]
+        misses = [importance[kept] @ self.miss(z, found, k) for k in self.candidates]
         self.points = np.vstack([self.points, x])
+        self.reach = float(np.linalg.norm(self.points, axis=1).max()) + BEYOND
+        self.ceiling = max(self.ceiling, heights.max() + BEYOND)
         self.values = np.append(self.values, heights - self.height + 0.5 * np.vecdot(x, x))
         self.gradients = np.vstack([self.gradients, gradients[kept] @ self.factor + x])
-        self.candidates = [Kriging(self.points, self.values, self.gradients, s) for s in LENGTHS]
-        self.chosen = self.candidates[int(np.argmin(misses)) if misses else 1]
+        self.candidates = [
+            Kriging(self.points, self.values, self.gradients, length, nugget)
+            for length in LENGTHS
+            for nugget in (NOISY_NUGGETS if self.is_noisy else NUGGETS)
+        ]
+        self.chosen = self.candidates[
+            int(np.argmin(misses)) if misses else int(not self.is_noisy)
+        ]
 
     def _whitened(self, z: Array) -> Array:
         return np.linalg.solve(self.factor, (z - self.centre).T).T
 
 
 def by_surrogate(
-    surface: Surface, summit: Summits, goal: Goal, rng: np.random.Generator
+    evaluate: Evaluator, copy: Surrogate, goal: Goal, rng: np.random.Generator
 ) -> Outcome | None:
     """The integral about one smooth summit, or None if no surrogate passes its check.
 
     Each round tests the surrogate at new points, spread wider than its mass, before it learns them.
     """
-    copy, dim = _Copy(summit), summit.points.shape[1]
     frame, allowed = (copy.centre, copy.factor), min(goal.tolerance / 2, MOST_MISPLACED)
+    dim, before = len(copy.centre), np.inf
     count = 20 + 4 * dim
     for done in range(MOST_ROUNDS):
         for _ in range(2):
             pilot = _sampled(copy, frame, PILOT_POINTS, rng)
             frame = _matched(pilot, frame)
         z, importance = _test_points(pilot, count, rng)
-        heights, gradients = surface.with_gradient(z)
-        ratios = np.exp(heights - copy(z))
-        misplaced = float(importance @ np.abs(ratios - 1))
+        heights, gradients = evaluate(z)
+        misplaced = float(importance @ copy.miss(z, (heights, gradients)))
         is_last = done == MOST_ROUNDS - 1 or (len(copy.points) + count) * (dim + 1) > MOST_EQUATIONS
+        if copy.is_noisy and (is_last or misplaced > before / 3) and misplaced < NOISY_MISPLACED:
+            copy.learn(z, heights, gradients, importance)
+            return _outcome(copy, frame, goal, 0.0, rng)
         # The bare normal is never accepted, so that two batches at least have seen the tails.
         if done and misplaced < (2 * MOST_MISPLACED if is_last else allowed):
             return _outcome(copy, frame, goal, misplaced, rng)
@@ -96,11 +136,12 @@ def by_surrogate(
             copy.learn(z, heights, gradients, importance)
         except np.linalg.LinAlgError:
             break
+        before = misplaced
     return None
 
 
 def _sampled(
-    copy: _Copy, frame: tuple[Array, Array], size: int, rng: np.random.Generator
+    copy: Surrogate, frame: tuple[Array, Array], size: int, rng: np.random.Generator
 ) -> Sample:
     """Sobol points of a normal whose tails are stretched by sinh, less so in more dimensions."""
     (centre, factor), dim = frame, len(frame[0])
@@ -133,7 +174,7 @@ def _test_points(sample: Sample, count: int, rng: np.random.Generator) -> tuple[
 
 
 def _outcome(
-    copy: _Copy,
+    copy: Surrogate,
     frame: tuple[Array, Array],
     goal: Goal,
     misplaced: float,
@@ -146,7 +187,10 @@ def _outcome(
         if goal.shortfall(3 * error, ess) <= 1 or size >= max(MOST_POINTS, 4 * goal.ess):
             break
     checks = weight_checks(sample)
-    checks["surrogate"] = Check(misplaced, 2 * MOST_MISPLACED, "share of the mass that exact calls would move")
+    if misplaced:
+        checks["surrogate"] = Check(
+            misplaced, 2 * MOST_MISPLACED, "share of the mass that exact calls would move"
+        )
     outcome = Outcome(
         METHOD,
         log_integral,
