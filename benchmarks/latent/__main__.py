@@ -80,23 +80,17 @@ def maximum() -> None:
 
 
 def posterior() -> None:
-    print(
-        "Full posterior: a short NUTS chain is scaled to equal effective draws"
-    )
+    print("Full posterior: a short NUTS chain is scaled to equal effective draws")
     for name in R_PEERS:
-        own, peer = job("posterior", name), job("nuts", name)
-        wanted, reached = min(own["ess"], MOST_ESS), min(peer["ess"].values())
-        scaled = peer["setup"] + peer["cpu"] * wanted / reached
-        gap = max(
-            abs(peer["means"][key] - mean) / own["sds"][key] * peer["ess"][key] ** 0.5
-            for key, mean in own["means"].items()
-        )
+        row = job("posterior", name)
+        wanted = min(row["ess"], MOST_ESS)
+        scaled = row["nuts_cpu"] * wanted / row["nuts_ess"]
         print(
-            f"{name}: {own['cpu']:.1f} s for {own['ess']:,.0f} effective draws "
-            f"({own['latent_ess']:,.0f} of the median latent), log evidence {own['evidence']}\n"
-            f"  NUTS: {peer['setup']:.0f} s of warm-up and {peer['cpu']:.0f} s for {reached:.0f}, so "
-            f"{scaled:,.0f} s for {wanted:,.0f} ({scaled / own['cpu']:.0f}x). The means differ by "
-            f"at most {gap:.1f} of its errors."
+            f"{name}: {row['cpu']:.1f} s for {row['ess']:,.0f} effective draws "
+            f"({row['latent_ess']:,.0f} of the median latent), log evidence {row['evidence']}\n"
+            f"  NUTS: {row['nuts_cpu']:.0f} s for {row['nuts_ess']:.0f}, so {scaled:,.0f} s for "
+            f"{wanted:,.0f} ({scaled / row['cpu']:.0f}x). The means differ by at most "
+            f"{row['gap']:.1f} of its errors."
         )
 
 

@@ -17,7 +17,8 @@ from benchmarks.latent import problems
 from benchmarks.latent.problems import PROBLEMS
 
 WARM_REPEATS = 3
-NUTS_WARM_UP, NUTS_DRAWS = 150, 200
+NUTS_WARM_UP, NUTS_DRAWS = 30, 120
+NUTS_SECONDS = 12
 
 
 def timed(function: Callable[[], Any]) -> tuple[Any, float]:
@@ -72,67 +73,83 @@ def gpboost(name: str) -> dict[str, Any]:
 
 
 def posterior(name: str) -> dict[str, Any]:
-    """A cold `fit`, with the tables of the hyperparameters and of every latent."""
+    """A cold `fit`, with the tables of the hyperparameters and of every latent, and then NUTS."""
     problem = PROBLEMS[name]()
 
     def tables() -> tuple[Any, Any, Any]:
         result = ig.fit(problem.marginal(), rng=0)
-        return result.log_evidence, result.summary(), result.latent_summary()
+        return result, result.summary(), result.latent_summary()
 
     with warnings.catch_warnings(action="ignore", category=ig.AccuracyWarning):
-        (evidence, table, latents), cpu = timed(tables)
+        (result, table, latents), cpu = timed(tables)
+    chain, chain_cpu = nuts(problem, result, latents["sd"].to_numpy(), name.startswith("grouped"))
+    from numpyro.diagnostics import effective_sample_size
+
+    sizes = effective_sample_size(chain[None]).clip(1, None)
     return {
         "cpu": cpu,
-        "evidence": str(evidence),
-        "means": table["mean"].to_dict(),
-        "sds": table["sd"].to_dict(),
-        "ess": float(((table["sd"] / table["mean_error"]) ** 2).min()),
-        "latent_ess": float(((latents["sd"] / latents["mean_error"]) ** 2).median()),
+        "evidence": str(result.log_integral),
+        "ess": ((table["sd"] / table["mean_error"]) ** 2).min(),
+        "latent_ess": ((latents["sd"] / latents["mean_error"]) ** 2).median(),
+        "nuts_cpu": chain_cpu,
+        "nuts_ess": sizes.min(),
+        "gap": (abs(chain.mean(0) - table["mean"]) / table["sd"] * sizes**0.5).max(),
     }
 
 
-def nuts(name: str) -> dict[str, Any]:
-    """A short chain. Effects that the data say little about are non-centred, which suits NUTS."""
+def nuts(problem: Any, result: Any, latent_sds: Any, is_standard: bool) -> tuple[Any, float]:
+    """A short chain of the hyperparameters, and its time without compilation or warm-up.
+
+    NUTS is given a posterior draw to start from and the posterior's variances as its metric. With
+    `is_standard` the effects are non-centred, which suits it where the data say little of each.
+    """
     import jax
     import numpyro
-    from numpyro import diagnostics, infer
     from numpyro import distributions as dist
+    from numpyro.infer.hmc import hmc
 
     from integrand.model.functions import names_taken
 
     numpyro.enable_x64()
-    problem = PROBLEMS[name]()
     laws = {"intercept": dist.Normal(0, 2), "slope": dist.Normal(0, 2), "rho": dist.Uniform(-1, 1)}
+    laws = {key: laws.get(key, dist.HalfNormal(2)) for key in problem.priors}
+    maps = {key: dist.biject_to(law.support) for key, law in laws.items()}
+    edges = np.cumsum([len(laws), *map(np.prod, problem.latents.values())])
 
-    def model() -> None:
-        point = {k: numpyro.sample(k, laws.get(k, dist.HalfNormal(2))) for k in problem.priors}
-        parts = [problem.log_likelihood, problem.log_prior]
-        if name.startswith("grouped"):
-            standard = numpyro.sample("u", dist.Normal().expand(problem.latents["u"]))
-            point["u"], parts = point["sigma"] * standard, parts[:1]
-        else:
-            for key, shape in problem.latents.items():
-                point[key] = numpyro.sample(
-                    key, dist.ImproperUniform(dist.constraints.real, (), shape)
-                )
-        terms = [f(**{k: point[k] for k in names_taken(f, point, "term")}) for f in parts]
-        numpyro.factor("rest", sum(terms))
+    def potential(x: Any) -> Any:
+        point, total = {key: maps[key](x[k]) for k, key in enumerate(laws)}, 0.0
+        for k, (key, law) in enumerate(laws.items()):
+            total += law.log_prob(point[key]) + maps[key].log_abs_det_jacobian(x[k], point[key])
+        for k, (key, shape) in enumerate(problem.latents.items()):
+            point[key] = x[edges[k] : edges[k + 1]].reshape(shape)
+        if is_standard:
+            point["u"] *= point["sigma"]
+            total += point["u"].size * jax.numpy.log(point["sigma"])
+        for part in (problem.log_likelihood, problem.log_prior):
+            total += part(**{key: point[key] for key in names_taken(part, point, "A term")})
+        return -total
 
-    kernel = infer.NUTS(model, init_strategy=infer.init_to_uniform(radius=0.5))
-    chain = infer.MCMC(kernel, num_warmup=NUTS_WARM_UP, num_samples=NUTS_DRAWS, progress_bar=False)
-
-    def warm_up() -> None:
-        chain.warmup(jax.random.key(0))
-        jax.block_until_ready(chain.post_warmup_state)
-
-    def sample() -> dict[str, Any]:
-        chain.run(jax.random.key(1))
-        return {key: np.asarray(chain.get_samples()[key]) for key in problem.priors}
-
-    setup, (draws, cpu) = timed(warm_up)[1], timed(sample)
-    sizes = {k: float(diagnostics.effective_sample_size(v[None])) for k, v in draws.items()}
-    means = {key: float(value.mean()) for key, value in draws.items()}
-    return {"setup": setup, "cpu": cpu, "ess": sizes, "means": means}
+    draw = {key: value[0] for key, value in result.draws(1, rng=0).items()}
+    unit = draw["sigma"] if is_standard else 1.0
+    start = [maps[key].inv(draw[key]) for key in laws]
+    start = np.hstack([*start, *(draw[key].ravel() / unit for key in problem.latents)])
+    variances = [np.cov(maps[key].inv(result.points[key]), aweights=result.weights) for key in laws]
+    first, step = hmc(potential)
+    metric = np.hstack([*variances, (latent_sds / unit) ** 2])
+    state = first(
+        start, NUTS_WARM_UP, step_size=0.1, inverse_mass_matrix=metric, adapt_mass_matrix=False
+    )
+    step, chain = jax.jit(step), []
+    for _ in range(NUTS_WARM_UP):
+        state = jax.block_until_ready(step(state))
+    began = time.process_time()
+    while len(chain) < NUTS_DRAWS or time.process_time() < began + NUTS_SECONDS:
+        state = step(state)
+        chain.append(np.asarray(state.z)[: len(laws)])
+    cpu = time.process_time() - began
+    return np.column_stack(
+        [maps[k](c) for k, c in zip(laws, np.transpose(chain), strict=True)]
+    ), cpu
 
 
 def scaling(case: str) -> dict[str, Any]:
@@ -150,7 +167,7 @@ def scaling(case: str) -> dict[str, Any]:
     return {"cold": cold, "cpu": warm, "gigabytes": peak_gigabytes()}
 
 
-JOBS = {job.__name__: job for job in (maximum, quadrature, gpboost, posterior, nuts, scaling)}
+JOBS = {job.__name__: job for job in (maximum, quadrature, gpboost, posterior, scaling)}
 
 if __name__ == "__main__":
     print("\n" + json.dumps(JOBS[sys.argv[1]](sys.argv[2])))

@@ -10,7 +10,7 @@ import pytest
 from scipy import integrate, optimize, sparse, special, stats
 
 import integrand as ig
-from benchmarks.latent.problems import LAPLACE, PROBLEMS, QUADRATURE, bernoulli, grouped
+from benchmarks.latent.problems import LAPLACE, PROBLEMS, QUADRATURE, bernoulli
 from integrand.errors import OptionError
 from integrand.latent import factors
 
@@ -203,7 +203,8 @@ def test_a_bare_hyperparameters_prior_stays_out_of_the_likelihood():
 
 
 def test_a_pickled_model_gives_the_same_value():
-    model, point = grouped(20, seed=0).marginal(nodes=1), {"intercept": 0, "slope": 1, "sigma": 1}
+    full = ig.Model(lambda u, s: ig.iid_logpdf(u - 1, s), {"u": stats.norm(), "s": stats.expon()})
+    model, point = ig.marginalize(full, "u"), {"s": 1.0}
     before = model.log_likelihood(**point)
     assert cloudpickle.loads(cloudpickle.dumps(model)).log_likelihood(**point) == pytest.approx(
         before

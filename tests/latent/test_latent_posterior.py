@@ -127,6 +127,7 @@ def test_small_series_match_fit_on_the_full_model(family):
         assert np.all(error < 0.15 * other["sd"])
 
 
+@pytest.mark.slow
 def test_the_bias_of_a_long_binary_series_is_corrected():
     rng, size, rho = np.random.default_rng(3), 2000, 0.8
     y = rng.random(size) < special.expit(signal.lfilter([1.2], [1, -rho], rng.normal(size=size)))
@@ -160,6 +161,7 @@ def test_a_budget_that_cannot_meet_the_tolerance_warns():
     assert 4e-3 < result.log_evidence.error < 0.05
 
 
+@pytest.mark.slow
 def test_two_modes_of_the_hyperparameters_are_both_counted():
     y = np.array([2.5, 3.5, 3.0])
     parameters = {"root": stats.norm(0.3, 1), "u": stats.norm(np.zeros(3), 1)}

@@ -20,7 +20,12 @@ class Kriging:
     """
 
     def __init__(
-        self, points: Array, values: Array, gradients: Array, length: float, nuggets: tuple[float, float]
+        self,
+        points: Array,
+        values: Array,
+        gradients: Array,
+        length: float,
+        nuggets: tuple[float, float],
     ) -> None:
         (count, dim), self.length, self.points = points.shape, length, points / length
         gaps = self.points[:, None] - self.points

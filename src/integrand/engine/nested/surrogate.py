@@ -98,9 +98,7 @@ class Surrogate:
             for length in LENGTHS
             for nugget in (NOISY_NUGGETS if self.is_noisy else NUGGETS)
         ]
-        self.chosen = self.candidates[
-            int(np.argmin(misses)) if misses else int(not self.is_noisy)
-        ]
+        self.chosen = self.candidates[int(np.argmin(misses)) if misses else int(not self.is_noisy)]
 
     def _whitened(self, z: Array) -> Array:
         return np.linalg.solve(self.factor, (z - self.centre).T).T
