@@ -67,7 +67,8 @@ def agreement(write):
     gaps = []
     for draws, row in zip(entries, result.summary().itertuples(), strict=False):
         if draws.std() > 1e-12:
-            mean, sd = (float(np.squeeze(az.mcse(draws[None], method=m))) for m in ("mean", "sd"))
+            squares = (draws - draws.mean()) ** 2 / (2 * draws.std())
+            mean, sd = (x.std() / np.sqrt(az.ess(x[None], method="mean")) for x in (draws, squares))
             gaps.append((row.mean - draws.mean()) / np.hypot(row.mean_error, mean))
             gaps.append((row.sd - draws.std()) / np.hypot(row.sd_error, sd))
     figures = f"{len(gaps):8}{np.abs(gaps).max():8.1f}{result.calls:10,}{seconds:8.1f}"

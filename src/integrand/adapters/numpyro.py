@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from integrand.adapters import numpyro_sites as sites
 from integrand.adapters.extras import MissingExtraError, require
 from integrand.adapters.imported import ImportedModel
 from integrand.adapters.jax import JaxDensity
+from integrand.adapters.jax_tracing import detached
 from integrand.adapters.source import (
     Compiled,
     Roles,
@@ -148,8 +150,10 @@ class NumPyroSource(Source):
             order[:] = found
             return list(found.values())
 
-        # The inner jit keeps the trace of the model, which is slow, for the second batch size.
-        batched = jax.jit(jax.vmap(jax.jit(of_entries)))
+        with _tracing():
+            batched = jax.jit(jax.vmap(detached(of_entries, np.zeros(edges[-1]))))
+        # Compiled ahead of time, so that they outlast JAX's caches.
+        for_size = cache(lambda size: batched.lower(np.zeros((size, edges[-1]))).compile())
 
         def compiled(values: Values, count: int) -> Values:
             entries = np.zeros((count + LARGE_BATCH, edges[-1]))
@@ -158,7 +162,7 @@ class NumPyroSource(Source):
                 entries[count:] = entries[count - 1]
             size = SMALL_BATCH if count <= 4 * SMALL_BATCH else LARGE_BATCH
             with _tracing():
-                parts = [batched(entries[at : at + size]) for at in range(0, count, size)]
+                parts = [for_size(size)(entries[at : at + size]) for at in range(0, count, size)]
             columns = zip(order, zip(*parts, strict=True), strict=True)
             return {name: np.concatenate(column)[:count] for name, column in columns}
 
@@ -204,22 +208,29 @@ class NumPyroSource(Source):
         """Trace the model so that only what depends on the latent variables is a tracer."""
         jax = require("jax")
 
-        def survey(zero: Any) -> None:
+        def run(zero: Any) -> dict[str, Any]:
             def choose(message: dict[str, Any]) -> Any:
                 value = sites.any_value(message)
                 if discrete_only and message["name"] not in self._discrete:
                     return value
                 return value + zero.astype(value.dtype)
 
+            handlers = require("numpyro").handlers
+            model = handlers.seed(self.model, jax.random.PRNGKey(zero.astype(int)))
+            with handlers.trace() as trace, _choosing(choose):
+                model(*self.args, **self.kwargs)
+            return trace
+
+        def every_term(zero: Any) -> list[Any]:
+            return [sites.log_density(s) for s in run(zero).values() if s["type"] == "sample"]
+
+        def survey(zero: Any) -> None:
             with jax.ensure_compile_time_eval():
-                handlers = require("numpyro").handlers
-                model = handlers.seed(self.model, jax.random.PRNGKey(zero.astype(int)))
-                with handlers.trace() as trace, _choosing(choose):
-                    model(*self.args, **self.kwargs)
-                read(trace)
+                read(run(zero))
 
         with _tracing():
             try:
+                detached(every_term, 0.0)  # It clears away any rounded copies of the data.
                 jax.eval_shape(survey, 0.0)
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as e:
                 raise ModelError(
