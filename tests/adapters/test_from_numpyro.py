@@ -85,7 +85,9 @@ def test_work_in_float32_before_and_after_shares_no_data():
         assert imported.log_likelihood(mu=0.1) == pytest.approx(exact, rel=1e-13)
         assert imported.likelihood.has_gradient
         assert jax.jit(lambda: scale * y)().dtype == np.float32
-        assert all(c.dtype == np.float32 for c in jax.make_jaxpr(lambda x: x / scale + y)(1.0).consts)
+        assert all(
+            c.dtype == np.float32 for c in jax.make_jaxpr(lambda x: x / scale + y)(1.0).consts
+        )
         users_own()
 
 

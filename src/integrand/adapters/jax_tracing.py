@@ -1,8 +1,8 @@
 """Trace in float64 beside a user who works in float32.
 
 JAX keeps one converted copy of each NumPy array for as long as any trace holds it, whatever the
-precision. So a trace made after the user's MCMC would get the data rounded, and a trace that is kept
-would hand float64 data to the user's next run.
+precision. So a trace made after the user's MCMC would get the data rounded, and a trace that is
+kept would hand float64 data to the user's next run.
 """
 
 from __future__ import annotations
