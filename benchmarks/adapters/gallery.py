@@ -52,7 +52,9 @@ def golf_putting():
     holed = [1346, 577, 337, 208, 149, 136, 111, 69, 67, 75, 52, 46, 54, 28, 27, 31, 33, 20, 24]
     margin, overshoot, allowed = (4.25 - 1.68) / 24, 1.0, 3.0
     with pm.Model() as model:
-        angle, length = pm.HalfNormal("angle_sd"), pm.HalfNormal("length_sd")
+        # NUTS needs these starts: it stays in a second mode, with a tiny mass, if it reaches that.
+        angle = pm.HalfNormal("angle_sd", initval=0.004)
+        length = pm.HalfNormal("length_sd", initval=0.5)
         aimed = 2 * pm.math.invprobit(np.arcsin(margin / feet) / angle) - 1
         spread = (feet + overshoot) * length
         weighted = pm.math.invprobit((allowed - overshoot) / spread) - pm.math.invprobit(
