@@ -177,7 +177,7 @@ class NestedResult(Result):
             raise OptionError("Only a checked result of this model has draws of its latents.")
         if len(rows) * integral.size > MOST_ENTRIES:
             raise OptionError(
-                f"{len(rows):,} draws of {integral.size:,} latents would not fit in memory. Take at "
+                f"{len(rows):,} draws of {integral.size:,} latents do not fit in memory. Take at "
                 f"most {MOST_ENTRIES // integral.size:,} at a time, or use latent_summary."
             )
         gauge, drawn = Gauge(integral.inner, None), np.empty((len(rows), integral.size))
