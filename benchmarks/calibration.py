@@ -13,7 +13,7 @@ import json
 import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
@@ -95,8 +95,9 @@ def main() -> int:
     parser.add_argument("--rows", type=Path, help="write each run to this file, as JSON lines")
     options, rows = parser.parse_args(), []
     with ProcessPoolExecutor(options.jobs) as pool:
-        for row in pool.map(run_one, range(options.first, options.first + options.count)):
-            rows.append(row)
+        seeds = range(options.first, options.first + options.count)
+        for run in as_completed([pool.submit(run_one, seed) for seed in seeds]):
+            rows.append(run.result())
             if options.rows:
                 options.rows.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return 0 if report(rows) else 1

@@ -52,9 +52,7 @@ class Learner:
         self._patches: list[Mixture] = []
         self._lags = False  # whether a promising mode is still poorly fitted
         self._has_news = False  # whether mass has turned up that no fit has seen yet
-        # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
-        space, dim, peaks = target.space, target.dim, len(survey.search.relevant)
-        self._precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
+        dim, peaks = target.dim, len(survey.search.relevant)
         fewest = 128 if survey.cloud is None and dim <= 3 else 256
         self._batch_size = max(fewest, 6 * dim * (1 + min(peaks, 4)))
         self._largest_batch = min(LARGEST_BATCH * (dim + 3), MOST_POINTS)
@@ -98,7 +96,7 @@ class Learner:
         thorough |= self.efficiency < FAIR and self.rounds > 1 and self.shapes.mismatch > GOOD_MATCH
         self._probe_flows()
         modes = self.survey.search.modes
-        self.shapes = refit(self.shapes, self.pool, modes, self._precedence, thorough, self.rng)
+        self.shapes = refit(self.shapes, self.pool, self.target.space, modes, thorough, self.rng)
         self._has_news = False
         self._rebuild()
 

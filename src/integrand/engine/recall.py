@@ -7,6 +7,7 @@ import numpy as np
 from integrand.engine.explore import Survey
 from integrand.engine.pool import Weighted
 from integrand.engine.rays import uniform_coordinates
+from integrand.engine.regions import laplace_shares
 from integrand.engine.search import as_mixture
 from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
@@ -29,10 +30,14 @@ class Sightings:
 
     def __init__(self, target: Target, survey: Survey) -> None:
         self.target, self.search, cloud = target, survey.search, survey.cloud
-        self.points = np.vstack([self.search.peaks.points, *([cloud.points] if cloud else [])])
-        self.heights = np.concatenate(
-            [self.search.peaks.heights, *([cloud.log_density] if cloud else [])]
-        )
+        peaks = self.search.peaks
+        if cloud is not None:
+            # A rough summit far above every particle is down the neck of a funnel.
+            peaks = peaks[
+                peaks.arrived | (peaks.heights < cloud.log_density.max() + 5 + target.dim)
+            ]
+        self.points = np.vstack([peaks.points, *([cloud.points] if cloud else [])])
+        self.heights = np.concatenate([peaks.heights, *([cloud.log_density] if cloud else [])])
 
     def overlooked(self, proposal: Mixture, pool: Weighted, ceiling: float) -> tuple[Array, Array]:
         """Points as dense as the posterior's own that the proposal misses, the worst first."""
@@ -68,7 +73,7 @@ class Sightings:
         """
         modes = self.search.modes
         laplace = as_mixture(modes)
-        lack = laplace.weights / (laplace.responsibilities(pool.points) @ pool.weights + 1e-4)
+        lack = laplace_shares(modes) / (laplace.responsibilities(pool.points) @ pool.weights + 1e-4)
         order = np.argsort(-lack)[: MOST_SUSPECTS // 2]
         starved = modes[np.repeat(order[lack[order] > 1 / STARVED], 2)]
         return np.vstack([suspects[0], starved.points]), np.append(suspects[1], starved.heights)

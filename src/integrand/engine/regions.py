@@ -43,7 +43,7 @@ class Regions:
             Mixture.single(modes.points[k], modes.factors[k]) if modes.arrived[k] else None
             for k in used
         )
-        return cls(lumps, group, tuple(anchors), normalised(modes.log_masses)[used])
+        return cls(lumps, group, tuple(anchors), laplace_shares(modes)[used])
 
     @classmethod
     def each_of(cls, lumps: Mixture) -> Regions:
@@ -64,6 +64,11 @@ class Regions:
         if len(self) == 1:
             return np.ones((1, len(points)))
         return (self.group == np.arange(len(self))[:, None]) @ self.lumps.responsibilities(points)
+
+
+def laplace_shares(modes: Summits) -> Array:
+    """Each smooth mode's share of their Laplace masses. A rough one's mass means nothing."""
+    return np.nan_to_num(normalised(np.where(modes.arrived, modes.log_masses, -np.inf)))
 
 
 def balanced(pool: Weighted, regions: Regions) -> tuple[Array, Weighted]:

@@ -193,6 +193,8 @@ class Search:
         found = (known == 0) + int(np.count_nonzero(is_mode[new] & (depth > DEEP)))
         for higher, foothill in zip((new + nearest - lower)[merges], lower[merges], strict=True):
             is_mode[higher] |= is_mode[foothill]
+        # Rough summits are as often several stops down one funnel, so one stands for them all.
+        is_mode[np.flatnonzero(is_mode & ~every.arrived)[1:]] = False
         kept = np.delete(np.arange(len(every)), lower[merges])
         self.peaks, self._is_mode = every[kept], is_mode[kept]
         self._is_mode[self.peaks.log_masses.argmax()] |= not self._is_mode.any()

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from integrand.engine.pool import Pool, Weighted
 from integrand.engine.regions import Regions, balanced, thinned, with_witnesses
+from integrand.engine.straighten import straightest_chart
+from integrand.model.space import Space
 from integrand.numerics import clusters
 from integrand.numerics.climb import Summits
 from integrand.numerics.flows import FlowFitter
@@ -48,16 +52,27 @@ class Shapes:
         return Shapes(lumps, tiles, winner, evened, best)
 
 
+class _Family(NamedTuple):
+    """A way to fit flows."""
+
+    regions: Regions
+    precedence: Array | None  # None asks for the least normal directions in place of the axes
+    matches: bool  # whether to match the density, besides maximising the likelihood
+    space: Space | None = None  # given, if the flows are to be fitted in straightened coordinates
+
+
 def refit(
     shapes: Shapes,
     source: Pool,
+    space: Space,
     modes: Summits,
-    precedence: Array,
     thorough: bool,
     rng: np.random.Generator,
 ) -> Shapes:
     """One round of fitting. If `thorough`, the costlier candidates compete too."""
     pool = source.weighted()
+    # Hyperparameters tend to drive the rest: they have declared priors, and scales are bounded.
+    precedence = 0.5 * ~space.is_bare + 0.02 * space.mask(lambda p: p.slope is None)
     is_finite = np.isfinite(pool.log_density)
     if is_finite.sum() < 32:
         return shapes
@@ -83,18 +98,18 @@ def refit(
     if len(finer) > len(lumps):
         tiles = clusters.pruned(clusters.update(finer, points, weights, 6))
 
-    families: dict[str, tuple[Regions, Array | None, bool]] = {
-        "regions": (regions, precedence, matches)
-    }
+    families = {"regions": _Family(regions, precedence, matches)}
     if thorough and len(regions) < len(lumps):
-        families["lumps"] = Regions.each_of(lumps), precedence, False
+        families["lumps"] = _Family(Regions.each_of(lumps), precedence, False)
     if thorough and len(regions) > 1:
-        families["whole"] = Regions.all_of(lumps), precedence, False
+        families["whole"] = _Family(Regions.all_of(lumps), precedence, False)
     if thorough and 1 < lumps.dim < effective_size(weights) / POINTS_TO_ROTATE:
-        families["rotated"] = regions, None, matches
+        families["rotated"] = _Family(regions, None, matches)
+    if thorough and lumps.dim > 2:
+        families["straightened"] = _Family(regions, precedence, matches, space)
     candidates, family_of = [tiles, shapes.winner], ["", ""]
     for name in [name for name in families if name not in shapes.resting]:
-        flows = _flows(train, *families[name])
+        flows = _flows(train, families[name])
         candidates, family_of = candidates + flows, family_of + [name] * len(flows)
     shares, mismatch = _shares(candidates, test, regions, matches)
     kept = np.flatnonzero(shares >= SMALLEST_SHARE)
@@ -126,6 +141,7 @@ def _shares(
     scores = np.fmax([candidate.log_density(test.points) for candidate in candidates], -1e100)
     member = regions.belonging(test.points).argmax(0) == np.arange(len(regions))[:, None]
     averaging = member * weights / np.maximum(member @ weights, 1e-300)[:, None]
+    scores = np.maximum(scores, scores.max(0) - 100)
     misses = test.log_density - scores
     levels = misses @ averaging.T @ member
     shares = clusters.stack(scores, test.log_density - levels.min(0), weights)
@@ -135,31 +151,41 @@ def _shares(
     return shares, float(spreads.min())
 
 
-def _flows(
-    train: Weighted, regions: Regions, precedence: Array | None, matches: bool
-) -> list[Mixture]:
+def _flows(train: Weighted, family: _Family) -> list[Mixture]:
     """A flow for each region that has enough points: by likelihood, and by matching the density."""
-    dim, belonging = regions.lumps.dim, regions.belonging(train.points)
-    likeliest = [regions.lumps_of(k) for k in range(len(regions))]
-    matched, shares = list(likeliest), belonging @ train.weights + 1e-100
+    regions = family.regions
+    belonging = regions.belonging(train.points)
+    shares = belonging @ train.weights + 1e-100
+    fits = [[regions.lumps_of(k) for k in range(len(regions))] for _ in range(2)]
     for k in np.argsort(-shares)[:MOST_FLOWS]:
         weights = belonging[k] * train.weights
-        if effective_size(weights) < 30 + dim:
+        if effective_size(weights) < 30 + regions.lumps.dim:
             continue
         low = weighted_quantile(train.log_density, weights, np.array(0.005))
-        rows = (belonging[k] > 0.02) & (train.log_density > low - DEEPEST)
-        anchor = None if precedence is None else regions.anchors[k]
-        try:
-            fitter = FlowFitter(
-                clusters.pooled(likeliest[k]), train.points[rows], weights[rows], precedence, anchor
-            )
-            likeliest[k] = fitter.by_likelihood()
-            if matches:
-                log_density = (train.log_density + np.log(belonging[k]))[rows]
-                matched[k] = fitter.by_matching(
-                    log_density, np.arange(rows.sum())[: MATCHING_POINTS * (dim + 3)]
-                )
-        except np.linalg.LinAlgError:
-            continue  # The points span too few directions, so the normals stay.
-    flows = (Mixture.join(parts, shares) for parts in (likeliest, matched))
+        own = replace(train, weights=weights, log_density=train.log_density + np.log(belonging[k]))
+        own = own[(belonging[k] > 0.02) & (train.log_density > low - DEEPEST)]
+        # If the points span too few directions, the normals stay.
+        with suppress(np.linalg.LinAlgError):
+            for parts, flow in zip(fits, _region_flows(own, family, k), strict=False):
+                parts[k] = flow
+    flows = (Mixture.join(parts, shares) for parts in fits)
     return [flow for flow in flows if any(flow.layers)]
+
+
+def _region_flows(own: Weighted, family: _Family, region: int) -> list[Mixture]:
+    normal = clusters.pooled(family.regions.lumps_of(region))
+    anchor = None if family.precedence is None else family.regions.anchors[region]
+    points, log_density, chart = own.points, own.log_density, None
+    if family.space is not None:
+        if (chart := straightest_chart(family.space, points, own.weights)) is None:
+            return []
+        points, log_determinant = chart.of(points)
+        log_density = log_density - log_determinant
+        normal = clusters.update(chart.normal_like(anchor or normal), points, own.weights, 1)
+        anchor = None
+    fitter = FlowFitter(normal, points, own.weights, family.precedence, anchor)
+    flows = [fitter.by_likelihood()]
+    if family.matches:
+        rows = np.arange(len(points))[: MATCHING_POINTS * (normal.dim + 3)]
+        flows.append(fitter.by_matching(log_density, rows))
+    return flows if chart is None else [chart.back(flow) for flow in flows]
