@@ -60,7 +60,7 @@ def test_the_audit_notices_a_missing_tail(seed):
     for log_density, passes in [(skewed, False), (lambda x: -0.5 * (x**2).sum(1), True)]:
         target = bare(log_density, 4)
         findings = audit(
-            target, proposal, pool_of(target, proposal, rng), no_points(4), CEILING, rng
+            target, proposal, pool_of(target, proposal, rng), no_points(4), CEILING, 0, rng
         )
         assert findings.check.passed == passes
 
@@ -79,7 +79,7 @@ def test_the_audit_notices_a_missing_mode_that_the_weights_cannot(seed):
     )
     pool = pool_of(target, proposal, rng)
     suspects = Sightings(target, survey).overlooked(proposal, pool, CEILING)
-    findings = audit(target, proposal, pool, suspects, CEILING, rng)
+    findings = audit(target, proposal, pool, suspects, CEILING, 0, rng)
     assert not findings.check.passed
     assert np.all(findings.points.mean(0) < -4)
 

@@ -20,6 +20,7 @@ from integrand.run.target import Target
 
 CHAINS = 32
 CLONED = 6
+MOST_EFFORT = 16
 # A region is missed if its weights exceed 1% of the whole final sample's, or this at least.
 LOWEST_CEILING = 50.0
 # The chains may spend this share of their time in missed regions, which then hold about 0.2%.
@@ -48,9 +49,13 @@ def audit(
     pool: Weighted,
     suspects: tuple[Array, Array],
     ceiling: float,
+    calls: float,
     rng: np.random.Generator,
 ) -> Findings:
-    """Run the chains from the pool, and from any `suspects`, given with their log densities."""
+    """Run the chains from the pool, and from any `suspects`, given with their log densities.
+
+    There are more and longer chains if `calls` allows them.
+    """
     target.enter("auditing")
 
     def log_goal(points: Array, log_density: Array, log_guide: Array) -> Array:
@@ -58,18 +63,20 @@ def audit(
             log_density - log_guide - pool.log_integral, 0, np.log(ceiling)
         )
 
+    spell = min(6 + 3 * target.dim // 2, 40)
+    effort = np.clip(calls / (2 * spell * CHAINS), 1, MOST_EFFORT) ** 0.5
+    count, spell, cloned = (int(effort * size) for size in (CHAINS, spell, CLONED))
     library = resample(pool.weights, 512, rng)
-    starts = _starts(proposal, pool, library, rng)
+    starts = _starts(proposal, pool, library, count, rng)
     points = np.vstack([pool.points[starts], suspects[0]])
     log_density = np.concatenate([pool.log_density[starts], suspects[1]])
     chains = Chains(target, points, log_density, proposal, pool.points[library], rng, log_goal)
-    spell = min(6 + 3 * target.dim // 2, 40)
     for step in range(1, spell + 1):
         chains.step(tune=False, tune_each=True)
         if step in (spell // 2, spell):
             # The chains that have found the thinnest places take over from those that found least.
             excess, rows = chains.log_density - chains.log_guide, np.arange(len(points))
-            rows[np.argsort(excess[:CHAINS])[:CLONED]] = np.argsort(-excess)[np.arange(CLONED) // 2]
+            rows[np.argsort(excess[:count])[:cloned]] = np.argsort(-excess)[np.arange(cloned) // 2]
             chains.keep(rows)
     time_before = 1.0
     for _ in range(SPELLS):
@@ -96,12 +103,14 @@ def _watched(chains: Chains, steps: int, ceiling: float) -> Findings:
     )
 
 
-def _starts(proposal: Mixture, pool: Weighted, library: Array, rng: np.random.Generator) -> Array:
+def _starts(
+    proposal: Mixture, pool: Weighted, library: Array, count: int, rng: np.random.Generator
+) -> Array:
     """Typical points with the largest weights, at the ends of the coordinates, and at random."""
     typical = pool.log_density >= pool.log_density[library].min() - 1
     rows = np.union1d(library, np.flatnonzero(typical & (pool.weights > 0))[-2000:])
     log_weight = pool.log_density[rows] - proposal.log_density(pool.points[rows])
-    heaviest = rows[np.argsort(-log_weight)[: CHAINS // 3]]
+    heaviest = rows[np.argsort(-log_weight)[: count // 3]]
     ends = np.unique([pool.points[rows].argmin(0), pool.points[rows].argmax(0)])
-    outermost = rng.permutation(rows[ends])[: CHAINS // 2]
-    return np.concatenate([heaviest, outermost, library])[:CHAINS]
+    outermost = rng.permutation(rows[ends])[: count // 2]
+    return np.concatenate([heaviest, outermost, library])[:count]

@@ -54,7 +54,7 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
 
 
 def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
-    target = learner.target
+    target, first_call = learner.target, learner.target.calls
     sampler, runs, stride = Sampler(target, learner.proposal, learner.rng), [], 1
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
@@ -66,7 +66,12 @@ def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
         is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
-        if is_done or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
+        # At best, the variance between chains falls in proportion to their length.
+        spent = target.calls - first_call
+        is_hopeless = outcome.checks["chain_mixing"].figure * spent > UNMIXED * (
+            spent + target.calls_left
+        )
+        if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
 
 

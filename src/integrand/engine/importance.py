@@ -19,6 +19,9 @@ HOPELESS = 0.02
 # Each spell of learning may use this share of the calls that are left, and no more than this many.
 LEARNING_SHARE = 0.4
 LEARNING_CALLS = 400_000
+# A posterior that is hard to learn has more places to hide mass. The audit gets this share of the
+# route's calls, and as much again after each failure.
+AUDIT_SHARE = 0.1
 NEW_LUMP_SHARE = 0.2
 # A sample that would have to be this many times its plan shows that the proposal needs mending.
 OVERRUN = 2.5
@@ -26,7 +29,8 @@ OVERRUN = 2.5
 
 def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome | None:
     """An outcome that has passed every check, or None if repairs do not lead to one."""
-    target, unseen = learner.target, []
+    target, first_call = learner.target, learner.target.calls
+    unseen: list[float] = []
     for _ in range(MOST_REPAIRS + 1):
         learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
         if learner.efficiency < HOPELESS:
@@ -43,7 +47,11 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             continue
 
         suspects = sightings.with_starved(overlooked, pool)
-        findings = audit(target, learner.proposal, pool, suspects, ceiling, learner.rng)
+        calls = min(
+            AUDIT_SHARE * (1 + len(unseen)) * (target.calls - first_call + planned),
+            target.calls_left / 8,
+        )
+        findings = audit(target, learner.proposal, pool, suspects, ceiling, calls, learner.rng)
         if not findings.check.passed:
             learner.patch(findings.points, findings.log_density)
             sightings.add(findings.points[-1:], findings.log_density[-1:])

@@ -184,9 +184,9 @@ def climb(
 
 def invertible(factors: Array) -> Array:
     """Factors in which no direction is thinner than rounding can resolve."""
-    scales = np.linalg.norm(factors, axis=2, keepdims=True).clip(1e-100, 1e100)
+    scales = np.abs(factors).max(2, keepdims=True, initial=1e-100)
     left, values, right = np.linalg.svd(factors / scales)
-    return scales * (left * np.maximum(values, 1e-11)[:, None]) @ right
+    return np.minimum(scales, 1e100) * (left * np.maximum(values, 1e-11)[:, None]) @ right
 
 
 def _first_frame(surface: Surface, points: Array, heights: Array) -> tuple[Array, Array]:

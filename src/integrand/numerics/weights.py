@@ -79,7 +79,9 @@ def bridge_log_integral(log_weight: Array, from_target: int) -> float:
     """
     finite = log_weight[np.isfinite(log_weight)]
     centre = np.median(finite)
-    log_odds = finite - centre + np.log(from_target / (len(log_weight) - from_target))
+    log_odds = np.clip(finite - centre, -1e6, 1e6) + np.log(
+        from_target / (len(log_weight) - from_target)
+    )
 
     def surplus(log_integral: float) -> float:
         return float(special.expit(log_odds - log_integral).sum()) - from_target + 1e-9
