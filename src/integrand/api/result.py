@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -235,6 +236,12 @@ class Result:
         attributes |= {"calls": self.calls, "ess": self.ess}
         draws = self.draws(n, self._rng() if rng is None else rng)
         return arviz.inference_data(draws, self.model.pointwise(draws, n), self.context, attributes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result to a file, which `load` reads without the model."""
+        from integrand.api.saving import save  # It builds on this module.
+
+        save(self, path)
 
     def __repr__(self) -> str:
         try:

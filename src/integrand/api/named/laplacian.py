@@ -82,10 +82,11 @@ class LaplaceResult(Result):
         require_choice(("normal", "plug-in", "tierney-kadane"), method=method)
         if method == "normal":
             return super().expect(h, tolerance=tolerance, vectorized=vectorized)
-        quantity, modes = Quantity(h, self.model, vectorized), self._modes
+        quantity, modes = Quantity(h, self.model, vectorized), self.normals
         if method == "plug-in":
-            shares = normalised(modes.peaks.log_masses)
-            value = shares @ quantity.over(self.model.space().values(modes.standard.points), shares)
+            shares = normalised(np.array([mode.log_mass for mode in modes]))
+            places = {k: np.array([mode.point[k] for mode in modes]) for k in self.model.parameters}
+            value = shares @ quantity.over(places, shares)
         else:
             columns = quantity.over(self.points, self.weights)
             with running(self.model, self.seed, True, None) as run:
@@ -100,7 +101,8 @@ class LaplaceResult(Result):
         """The mode of a parameter, minus and plus a multiple of its standard error.
 
         It is made on the result's scale, and given as declared. The first axis holds the two ends.
-        For a mixture, or a parameter with tied entries, they are the approximation's quantiles.
+        For a mixture, a parameter with tied entries or a loaded result, they are the quantiles of
+        the approximation's sample.
         """
         if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
             raise OptionError(f"level must lie strictly between 0 and 1, not {level!r}.")
@@ -108,8 +110,9 @@ class LaplaceResult(Result):
             raise OptionError(
                 f"{name!r} is not among the parameters {list(self.model.parameters)}."
             )
-        levels, bumps = [(1 - level) / 2, (1 + level) / 2], self._outcome.approximation.bumps
-        if len(bumps) > 1 or not isinstance(self.model.parameters[name].support, Box):
+        levels, fitted = [(1 - level) / 2, (1 + level) / 2], self._outcome.approximation
+        is_box = isinstance(self.model.parameters[name].support, Box)
+        if fitted is None or len(bumps := fitted.bumps) > 1 or not is_box:
             return self.quantile(name, levels)
         spread = np.linalg.norm(bumps.factors[0], axis=1)
         ends = bumps.means[0] + np.outer(stats.t.ppf(levels, bumps.df), spread)
