@@ -20,6 +20,8 @@ from slow_models import (
 )
 
 import integrand as ig
+from integrand.engine.adapt import FIRST_BATCH
+from integrand.engine.explore import default_starts
 from integrand.run import checkpoint
 
 # Resuming evaluates this many stored points again, at most.
@@ -158,7 +160,9 @@ def test_another_runs_checkpoint_is_left_alone(finished, path, model, options, m
 def test_another_log_prior_is_noticed(path):
     def model(sd):
         prior = stats.norm(0, sd).logpdf
-        return ig.Model(lambda a: -(a**2), {"a": ig.real()}, log_prior=lambda a: prior(a), vectorized=True)
+        return ig.Model(
+            lambda a: -(a**2), {"a": ig.real()}, log_prior=lambda a: prior(a), vectorized=True
+        )
 
     ig.fit(model(1), rng=0, checkpoint=path)
     with pytest.raises(ig.IntegrandError, match="whose prior"):
@@ -194,7 +198,8 @@ def test_a_finished_run_goes_on_to_a_tighter_goal(finished, log, path):
     result = ig.fit(line(log), rng=3, checkpoint=path, tolerance=tolerance)
     assert result.log_evidence.error <= tolerance
     assert figures(result) == pytest.approx(figures(ig.fit(line(), rng=3, tolerance=tolerance)))
-    assert calls_in(log) < result.calls - 1000  # The search and the first lessons, at least.
+    # Whatever the goal, the starts and the first batch of the proposal are the same.
+    assert calls_in(log) < result.calls - default_starts(2) - FIRST_BATCH
 
 
 def test_gradients_are_kept_too(path):

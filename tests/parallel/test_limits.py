@@ -29,7 +29,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(model):
 
 
 def test_a_limit_in_the_final_sample_gives_a_larger_honest_error(model):
-    with pytest.warns(ig.AccuracyWarning, match="time ran out.*max_seconds"):
+    with pytest.warns(ig.AccuracyWarning, match=r"time ran out.*max_seconds"):
         result = ig.fit(model, rng=0, min_ess=20_000, max_seconds=10_000)
     assert 9_800 < time.monotonic() <= 10_010
     evidence = result.log_evidence
@@ -38,7 +38,7 @@ def test_a_limit_in_the_final_sample_gives_a_larger_honest_error(model):
 
 @pytest.mark.parametrize("max_calls", [None, np.inf])
 def test_a_limit_before_the_checks_gives_no_number(model, max_calls):
-    with pytest.raises(ig.UnreliableError, match="100 seconds.*max_seconds") as caught:
+    with pytest.raises(ig.UnreliableError, match=r"100 seconds.*max_seconds") as caught:
         ig.fit(model, rng=0, max_seconds=100, max_calls=max_calls)
     assert caught.value.result.log_integral.error == np.inf
     assert caught.value.result.calls == time.monotonic() == 101

@@ -56,7 +56,9 @@ def test_constraints_angles_modes_and_fixed_values_survive(path):
     loaded = reloaded(result, path)
     assert_same(loaded, result, "p")
     assert len(loaded.modes) >= 2
-    assert loaded.expect(lambda held, x: held * x).value == pytest.approx(2 * result.expect("x").value)
+    assert loaded.expect(lambda held, x: held * x).value == pytest.approx(
+        2 * result.expect("x").value
+    )
     assert ig.compare([loaded, result])["log_bayes_factor"].tolist() == [0, 0]
 
 
@@ -64,7 +66,11 @@ def test_constraints_angles_modes_and_fixed_values_survive(path):
     ("method", "options", "own"),
     [
         (ig.laplace, {}, lambda r: (r.normals[0].standard_errors, r.expect("a", method="plug-in"))),
-        (ig.importance, {"proposal": "prior"}, lambda r: (r.log_weights, r.draws(3, 0, replace=False))),
+        (
+            ig.importance,
+            {"proposal": "prior"},
+            lambda r: (r.log_weights, r.draws(3, 0, replace=False)),
+        ),
         (ig.quadrature, {"rule": "sparse", "nodes": 5}, lambda r: r.expect(lambda a: a * a)),
         (ig.laplace, {"check": False}, lambda r: r.reference),
     ],
@@ -90,6 +96,26 @@ def test_a_model_from_another_library_keeps_its_data_and_deterministics(path):
     np.testing.assert_array_equal(loaded.context.observed["y"], DATA)
     with pytest.raises(ig.IntegrandError, match="needs the model"):
         loaded.predict()
+
+
+@pytest.mark.parametrize("method", [ig.fit, pytest.param(ig.laplace, marks=pytest.mark.slow)])
+def test_a_marginalised_model_keeps_its_latents(path, method):
+    counts = np.array([3.0, 0, 7, 2, 5])
+    model = ig.from_jax(
+        lambda mu, u: (counts * (mu + u) - np.e ** (mu + u)).sum(),
+        {"mu": stats.norm(), "u": stats.norm(np.zeros(5))},
+    )
+    smaller = ig.marginalize(model, "u")
+    result = method(smaller, rng=0)
+    loaded = reloaded(result, path)
+    assert repr(loaded) == repr(result)
+    pd.testing.assert_frame_equal(loaded.summary(), result.summary(), rtol=1e-9)
+    pd.testing.assert_frame_equal(loaded.latent_summary(), result.latent_summary(), rtol=1e-9)
+    for h in ("u", lambda mu, u: mu + u[0]):
+        assert str(loaded.expect(h)) == str(result.expect(h))
+    assert loaded.draws(7)["u"].shape == loaded.predict(lambda u: u, 7).shape == (7, 5)
+    with pytest.raises(ig.IntegrandError, match="marginalize cannot have a checkpoint"):
+        ig.fit(smaller, checkpoint=path)
 
 
 def test_refusals_and_failures_stay(path):
@@ -140,7 +166,7 @@ def test_a_newer_file_is_refused(path):
         return json.dumps(json.loads(data) | {"version": 2}) if member.endswith("json") else data
 
     rewritten(path, newer)
-    with pytest.raises(ig.IntegrandError, match="version 2.*Upgrade"):
+    with pytest.raises(ig.IntegrandError, match=r"version 2.*Upgrade"):
         load(path)
 
 
@@ -165,7 +191,7 @@ def test_a_foreign_file_is_refused(tmp_path):
     (tmp_path / "table").write_text("x,y\n1,2\n")
     np.savez(tmp_path / "arrays.npz", x=np.ones(3))
     for name in ("table", "arrays.npz"):
-        with pytest.raises(ig.IntegrandError, match="not a file that Result.save wrote"):
+        with pytest.raises(ig.IntegrandError, match=r"not a file that Result\.save wrote"):
             load(tmp_path / name)
 
 

@@ -156,9 +156,11 @@ def test_workers_use_one_blas_thread(processes):
     parent = os.getpid()
 
     def check(a, b):
-        assert os.getpid() == parent or a < 8 or {
-            library["num_threads"] for library in threadpoolctl.threadpool_info()
-        } == {1}
+        assert (
+            os.getpid() == parent
+            or a < 8
+            or {library["num_threads"] for library in threadpoolctl.threadpool_info()} == {1}
+        )
 
     ig.importance(line(before=check), "prior", n_draws=2000, check=False, rng=0, workers=processes)
 

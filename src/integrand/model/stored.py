@@ -79,7 +79,9 @@ class StoredModel(Model):
         """The row of each point, also as a summary sees it, with its angles turned."""
         count, weights = len(self._weights), self._weights
         live = np.where(weights > 0, np.arange(count), weights.argmax())
-        turned = {k: p.unwrapped(self._points[k][live], weights) for k, p in self.parameters.items()}
+        turned = {
+            k: p.unwrapped(self._points[k][live], weights) for k, p in self.parameters.items()
+        }
         keys = self._keys(turned, count) + self._keys(self._points, count)
         return dict(zip(keys, [*live, *range(count)], strict=True))
 

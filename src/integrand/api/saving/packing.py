@@ -11,7 +11,10 @@ import numpy as np
 from integrand.api.named.grids import SparseResult
 from integrand.api.named.laplacian import LaplaceResult
 from integrand.api.named.weighting import ImportanceResult
+from integrand.api.nested_result import NestedResult
 from integrand.api.result import Result, quietly
+from integrand.engine.nested.pipeline import NestedOutcome
+from integrand.errors import OptionError
 from integrand.model.parameter import Parameter
 from integrand.model.stored import StoredParameter, entries_of
 from integrand.model.supports import Box
@@ -36,6 +39,25 @@ def packed(result: Result) -> dict[str, Any]:
     if isinstance(result, SparseResult):
         points, weights = result._signed
         content["signed"] = entries_of(result.model.space().values(points), len(points)), weights
+    if isinstance(result, NestedResult):
+        content["latents"] = _latents(result)
+    return content
+
+
+def _latents(result: NestedResult) -> dict[str, Any]:
+    """Their marginals, and joint draws, which only the model can make."""
+    own, integral = result._outcome, result.model.integral
+    try:
+        joint = _posterior(result._joint)
+    except OptionError:  # This kind of result has no draws of the latents.
+        joint = None
+    content: dict[str, Any] = {
+        "shapes": {k: p.support.shape for k, p in integral.latents.items()},
+        "joint": joint,
+    }
+    if isinstance(own, NestedOutcome):
+        content["alternatives"] = own.alternatives
+        content["marginals"] = own.marginals and vars(own.marginals)
     return content
 
 

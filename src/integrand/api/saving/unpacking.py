@@ -3,59 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NoReturn
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from integrand.api.named.grids import SparseResult
-from integrand.api.named.laplacian import LaplaceResult
 from integrand.api.named.weighting import ImportanceResult
-from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
+from integrand.api.saving.loaded import LoadedLaplaceResult, LoadedNestedResult, LoadedResult
 from integrand.api.saving.packing import FIGURES
-from integrand.engine.expectation import Figures
+from integrand.engine.nested.marginals import Marginals
+from integrand.engine.nested.pipeline import NestedOutcome
 from integrand.methods.quadrature import SignedPoints
 from integrand.model.context import Context
-from integrand.model.stored import StoredModel, StoredParameter, entries_of, needs_model
+from integrand.model.stored import StoredModel, StoredParameter, entries_of
 from integrand.numerics.weights import normalised
 from integrand.records import Check, Estimate, Mode, ModeShare, Outcome, Sample
 
-
-class LoadedResult(Result):
-    """A result without its model."""
-
-    _integral: str
-
-    @property
-    def log_integral(self) -> Estimate:
-        return replace(super().log_integral, integral=self._integral)
-
-    def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> NoReturn:
-        raise needs_model(f"The error is {first.error.max():.2g}. Reaching {tolerance:.2g}")
-
-
-class LoadedLaplaceResult(LaplaceResult):
-    _normals: list[Mode]
-
-    @property
-    def normals(self) -> list[Mode]:
-        return self._normals
-
-    def _ratio(self, *_: Any) -> NoReturn:
-        raise needs_model("The Tierney-Kadane ratio")
-
-
 # The entry that only a method's own kind of result has, and that kind.
-FRONTS = {"normals": LoadedLaplaceResult, "log_weights": ImportanceResult, "signed": SparseResult}
+FRONTS = {
+    "normals": LoadedLaplaceResult,
+    "log_weights": ImportanceResult,
+    "signed": SparseResult,
+    "latents": LoadedNestedResult,
+}
 
 
 @quietly
 def unpacked(content: dict[str, Any]) -> Result:
-    fronts = [front for entry, front in FRONTS.items() if entry in content]
-    kind = type("LoadedResult", (*fronts, LoadedResult), {}) if fronts else LoadedResult
-    reference = content["reference"] and unpacked(content["reference"])
-    result: Any = kind(_model(content), _outcome(content), content["calls"], content["seed"], reference)
-    result._integral, mass = content["integral"], content["prior_mass"]
+    result, mass = _posterior(content), content["prior_mass"]
+    result.reference = content["reference"] and unpacked(content["reference"])
     result._prior_mass = mass if isinstance(mass, str) else tuple(mass)
     result.modes = [ModeShare(m["point"], _estimate(m["share"])) for m in content["modes"]]
     if "normals" in content:
@@ -67,7 +45,32 @@ def unpacked(content: dict[str, Any]) -> Result:
         result.log_weights = content["log_weights"]
     if "signed" in content:
         result._signed = SignedPoints(*content["signed"])
+    if "latents" in content:
+        _attach_latents(result, content["latents"])
     return result
+
+
+def _posterior(content: dict[str, Any]) -> Any:
+    fronts = [front for entry, front in FRONTS.items() if entry in content]
+    kind = type("LoadedResult", (LoadedResult, *fronts), {}) if fronts else LoadedResult
+    result = kind(_model(content), _outcome(content), content["calls"], content["seed"])
+    result._integral = content["integral"]
+    return result
+
+
+def _attach_latents(result: Any, content: dict[str, Any]) -> None:
+    """Give the result, and its model, the parts that `NestedResult` reads."""
+    joint = result._saved_joint = content["joint"] and _posterior(content["joint"])
+    latents = {k: StoredParameter(tuple(shape), None) for k, shape in content["shapes"].items()}
+    size = sum(parameter.support.size for parameter in latents.values())
+    model = result.model
+    model.latent, model.origin = list(latents), model if joint is None else joint.model
+    model.integral = SimpleNamespace(latents=latents, size=size)
+    if "marginals" in content:
+        marginals = content["marginals"] and Marginals(**content["marginals"])
+        result._outcome = NestedOutcome(
+            **vars(result._outcome), marginals=marginals, alternatives=content["alternatives"]
+        )
 
 
 def _model(content: dict[str, Any]) -> StoredModel:
@@ -101,4 +104,4 @@ def _checks(checks: dict[str, Any]) -> dict[str, Check]:
 
 
 def _estimate(estimate: dict[str, Any]) -> Estimate:
-    return Estimate(**estimate | {"diagnostics": _checks(estimate["diagnostics"])})
+    return replace(Estimate(**estimate), diagnostics=_checks(estimate["diagnostics"]))
