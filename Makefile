@@ -22,6 +22,10 @@ lint: .venv/dev
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.methods
+	$(BIN)/python -m benchmarks.adapters
+	$(BIN)/python -m benchmarks.latent
+	$(BIN)/python -m benchmarks.parallel
 
 calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration

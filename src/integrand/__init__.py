@@ -1,11 +1,25 @@
 """The integrals of Bayesian work, each with a checked error."""
 
-from integrand.adapters import *
+from integrand.adapters import from_numpyro, from_prior_transform, from_pymc
 from integrand.adapters.jax import from_jax
 from integrand.api.compare import compare
 from integrand.api.fit import fit
-from integrand.api.named import *
-from integrand.api.named import find_modes, smc
+from integrand.api.named import (
+    bic,
+    boundary_avoiding,
+    bridge,
+    compare_methods,
+    expectation_propagation,
+    find_modes,
+    glm,
+    importance,
+    laplace,
+    maximum_likelihood,
+    quadrature,
+    smc,
+    thermodynamic,
+    variational,
+)
 from integrand.api.result import Result
 from integrand.errors import (
     AccuracyWarning,
@@ -14,7 +28,7 @@ from integrand.errors import (
     ModelError,
     UnreliableError,
 )
-from integrand.latent import *
+from integrand.latent import ar1_logpdf, car_logpdf, iid_logpdf, marginalize, random_walk_logpdf
 from integrand.model.model import Model
 from integrand.model.supports import (
     correlation,
@@ -39,17 +53,37 @@ __all__ = [
     "ModelError",
     "Result",
     "UnreliableError",
+    "ar1_logpdf",
+    "bic",
+    "boundary_avoiding",
+    "bridge",
+    "car_logpdf",
     "compare",
+    "compare_methods",
     "correlation",
     "covariance",
+    "expectation_propagation",
     "find_modes",
     "fit",
     "from_jax",
+    "from_numpyro",
+    "from_prior_transform",
+    "from_pymc",
+    "glm",
+    "iid_logpdf",
+    "importance",
     "interval",
+    "laplace",
+    "marginalize",
+    "maximum_likelihood",
     "ordered",
     "periodic",
     "positive",
+    "quadrature",
+    "random_walk_logpdf",
     "real",
     "simplex",
     "smc",
+    "thermodynamic",
+    "variational",
 ]
