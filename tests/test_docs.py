@@ -1,5 +1,6 @@
 """The code in the manual, and the example behind `make demo`, run as they are written."""
 
+import os
 import re
 import subprocess
 import sys
@@ -19,8 +20,9 @@ PAGES = [
 def test_the_code_on_a_page_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "MPLBACKEND": "Agg"}
     finished = subprocess.run(
-        [sys.executable, script], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert finished.returncode == 0, finished.stderr
 
