@@ -23,10 +23,13 @@ CLONED = 6
 MOST_EFFORT = 16
 # A region is missed if its weights exceed 1% of the whole final sample's, or this at least.
 LOWEST_CEILING = 50.0
-# The chains may spend this share of their time in missed regions, which then hold about 0.2%.
-TIME_ALLOWED = 0.1
+# The chains may spend this share of their time in missed regions. That is less than one chain, since
+# a single one that stays there can stand for several percent of the mass.
+TIME_ALLOWED = 0.025
 # Chains in a missed region get this many spells to leave it, as they will if it is light.
-SPELLS = 5
+SPELLS = 4
+# Once they spend this share of their time there, and rising, they will not leave.
+CROWDED = 0.15
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def audit(
     time_before = 1.0
     for _ in range(SPELLS):
         findings = _watched(chains, spell, ceiling)
-        if findings.check.passed or findings.check.figure > max(time_before, 2 * TIME_ALLOWED):
+        if findings.check.passed or findings.check.figure > max(time_before, CROWDED):
             break
         time_before = findings.check.figure
     return findings
