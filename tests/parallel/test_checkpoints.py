@@ -20,7 +20,7 @@ from slow_models import (
 )
 
 import integrand as ig
-from integrand.engine.adapt import FIRST_BATCH
+from integrand.engine. import FIRST_BATCH
 from integrand.engine.explore import default_starts
 from integrand.run import checkpoint
 
