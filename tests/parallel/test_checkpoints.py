@@ -20,7 +20,6 @@ from slow_models import (
 )
 
 import integrand as ig
-from integrand.engine. import FIRST_BATCH
 from integrand.engine.explore import default_starts
 from integrand.run import checkpoint
 
@@ -198,8 +197,8 @@ def test_a_finished_run_goes_on_to_a_tighter_goal(finished, log, path):
     result = ig.fit(line(log), rng=3, checkpoint=path, tolerance=tolerance)
     assert result.log_evidence.error <= tolerance
     assert figures(result) == pytest.approx(figures(ig.fit(line(), rng=3, tolerance=tolerance)))
-    # Whatever the goal, the starts and the first batch of the proposal are the same.
-    assert calls_in(log) < result.calls - default_starts(2) - FIRST_BATCH
+    # Whatever the goal, the search is the same: its starts, and the screening of each.
+    assert calls_in(log) < result.calls - 2 * default_starts(2)
 
 
 def test_gradients_are_kept_too(path):
