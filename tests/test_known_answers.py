@@ -32,6 +32,13 @@ def test_other_interfaces(name, interface):
     assert_right(ig.fit(build_model(problem, interface), rng=101), problem.log_evidence)
 
 
+@pytest.mark.parametrize(("name", "seed"), [("top_hat", 0), ("cliff", 11)])
+def test_a_frame_that_grows_on_a_plateau_does_not_spoil_the_proposal(name, seed):
+    problem = PROBLEMS[name]()
+    result = ig.fit(build_model(problem), rng=seed, max_calls=40_000)
+    assert_right(result, problem.log_evidence)
+
+
 def test_each_mode_comes_with_its_share():
     modes = ig.fit(build_model(PROBLEMS["four_modes"]()), rng=102).modes
     for mode, share in zip(modes, [0.4, 0.3, 0.2, 0.1], strict=True):

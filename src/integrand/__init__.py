@@ -21,6 +21,7 @@ from integrand.api.named import (
     variational,
 )
 from integrand.api.result import Result
+from integrand.api.saving import load
 from integrand.errors import (
     AccuracyWarning,
     ImproperPriorError,
@@ -74,6 +75,7 @@ __all__ = [
     "importance",
     "interval",
     "laplace",
+    "load",
     "marginalize",
     "maximum_likelihood",
     "ordered",

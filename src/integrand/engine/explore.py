@@ -43,7 +43,7 @@ def search_modes(
 ) -> tuple[Survey, Array, Array]:
     """Climb from the user's hints and from the prior. Also returns the starts and their heights."""
     target.enter("searching")
-    dim, source, search = target.dim, reference(target, rng), Search(target)
+    dim, source, search = target.dim, reference(target, rng), Search(target, ~target.space.is_bare)
     count = n_starts or default_starts(dim)
     starts, heights = first_draws(target, source, count, hints, rng)
     if len(hints):

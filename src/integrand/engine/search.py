@@ -29,6 +29,8 @@ RELEVANT = 14.0
 MOST_PEAKS = 256
 # Summits closer than this many standard deviations are one.
 SAME_PLACE = 1.0
+# No real summit is this many times wider than its prior.
+WIDEST_FRAME = 100.0
 
 
 def as_mixture(peaks: Summits, flattening: float = 1.0) -> Mixture:
@@ -40,7 +42,9 @@ def as_mixture(peaks: Summits, flattening: float = 1.0) -> Mixture:
 class Search:
     """The distinct summits found so far."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, priors: Array | None = None) -> None:
+        """`priors` marks the coordinates in which the density has a standard normal prior."""
+        self._priors = np.zeros(target.dim, bool) if priors is None else priors
         self.target, dim = target, target.dim
         self.peaks = Summits(
             np.empty((0, dim)), np.empty(0), np.empty((0, dim, dim)), np.empty(0, bool)
@@ -115,7 +119,14 @@ class Search:
         masses = ends.log_masses
         heavy = masses > np.concatenate([masses, self.peaks.log_masses]).max() - 2 * RELEVANT
         ends = self._new_among(self._polished(ends[heavy]) + self._confirmed(ends[~heavy]))
-        return self._admit(ends) if len(ends) else 0
+        return self._admit(self._within_priors(ends)) if len(ends) else 0
+
+    def _within_priors(self, ends: Summits) -> Summits:
+        """On a plateau or at a cliff, a frame can grow without end. The prior's replaces it."""
+        widths = np.abs(ends.factors[:, self._priors]).max((1, 2), initial=0)
+        is_wild = (widths > WIDEST_FRAME)[:, None, None]
+        factors = np.where(is_wild, np.eye(self.target.dim), ends.factors)
+        return replace(ends, factors=factors, arrived=ends.arrived & ~is_wild.ravel())
 
     def _polished(self, ends: Summits) -> Summits:
         """Measure the curvature, and climb on wherever it shows that a climber stopped short."""
