@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -113,7 +114,10 @@ def main() -> None:
 
     calls, cpu, error = run_fit("logistic_100", "jax", 1)
     print(f"logistic_100 through JAX, compilation included: {cpu:.2f} CPU s, {calls:.0f} calls")
-    imports = [subprocess.check_output([sys.executable, "-c", IMPORT_TIMER]) for _ in range(3)]
+    # An installed package has its bytecode, so the first of these runs may write it.
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-c", IMPORT_TIMER]
+    imports = [subprocess.check_output(command, env=environment) for _ in range(3)]
     print(f"import integrand, after scipy.stats: {min(map(float, imports)):.3f} s")
 
 

@@ -173,3 +173,8 @@ def test_a_long_run_shows_its_progress_on_a_terminal():
         env=os.environ | {"TQDM_NCOLS": "80", "TQDM_NROWS": "24"},
     )
     assert b"sampling" in os.read(screen, 10_000)
+
+
+def test_every_public_name_loads():
+    assert all(getattr(ig, name).__doc__ for name in ig.__all__)
+    assert not hasattr(ig, "measured")

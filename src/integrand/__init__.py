@@ -1,27 +1,12 @@
 """The integrals of Bayesian work, each with a checked error."""
 
-from integrand.adapters import from_numpyro, from_prior_transform, from_pymc
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from integrand.adapters.jax import from_jax
 from integrand.api.compare import compare
 from integrand.api.fit import fit
-from integrand.api.named import (
-    bic,
-    boundary_avoiding,
-    bridge,
-    compare_methods,
-    expectation_propagation,
-    find_modes,
-    glm,
-    importance,
-    laplace,
-    maximum_likelihood,
-    quadrature,
-    smc,
-    thermodynamic,
-    variational,
-)
 from integrand.api.result import Result
-from integrand.api.saving import load
 from integrand.errors import (
     AccuracyWarning,
     ImproperPriorError,
@@ -42,6 +27,28 @@ from integrand.model.supports import (
 )
 from integrand.model.univariate import periodic
 from integrand.records import Estimate
+
+if TYPE_CHECKING:
+    from integrand.adapters.numpyro import from_numpyro
+    from integrand.adapters.prior_transform import from_prior_transform
+    from integrand.adapters.pymc import from_pymc
+    from integrand.api.named import (
+        bic,
+        boundary_avoiding,
+        bridge,
+        compare_methods,
+        expectation_propagation,
+        find_modes,
+        glm,
+        importance,
+        laplace,
+        maximum_likelihood,
+        quadrature,
+        smc,
+        thermodynamic,
+        variational,
+    )
+    from integrand.api.saving import load
 
 __version__ = "0.1.0"
 
@@ -89,3 +96,21 @@ __all__ = [
     "thermodynamic",
     "variational",
 ]
+
+# These, and the named methods, load on first use, which keeps the import quick.
+_HOMES = {
+    "from_numpyro": "adapters.numpyro",
+    "from_prior_transform": "adapters.prior_transform",
+    "from_pymc": "adapters.pymc",
+    "load": "api.saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'integrand' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"integrand.{_HOMES.get(name, 'api.named')}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
