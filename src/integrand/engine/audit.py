@@ -23,7 +23,7 @@ CLONED = 6
 MOST_EFFORT = 16
 # A region is missed if its weights exceed 1% of the whole final sample's, or this at least.
 LOWEST_CEILING = 50.0
-# The chains may spend this share of their time in missed regions. That is less than one chain, since
+# The chains may spend this share of their time in missed regions. That is under one chain, since
 # a single one that stays there can stand for several percent of the mass.
 TIME_ALLOWED = 0.025
 # Chains in a missed region get this many spells to leave it, as they will if it is light.

@@ -55,6 +55,8 @@ class Design:
         """The layer with these coefficients (3, d, features), less the features it does not use."""
         if not np.isfinite(coefficients).all():
             raise np.linalg.LinAlgError("The regression overflowed.")
+        # A coordinate that depends on a later one would have no inverse, and a wrong Jacobian.
+        assert not coefficients[:, :, 1:][~self.allowed[:, :, 1:]].any()
         dim, folded = len(self.x), coefficients.copy()
         largest = (coefficients[1] @ self.features).max(1, keepdims=True) + MARGIN
         folded[:, :, self.linear] += (

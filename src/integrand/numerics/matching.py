@@ -158,10 +158,10 @@ def _step(
     in_use = fit.coefficients != 0
     in_use[:2, :, 0] = True
     active = np.flatnonzero(np.concatenate([in_use, fit.profiles != 0], axis=None))
-    promise[active] = 0
+    promise[active] = promise[~np.isfinite(promise)] = 0
     count = effective_size(trust)
     room = min(20 + 12 * dim, MOST_OFFERED) if count > POINTS_PER_COEFFICIENT * len(active) else 0
-    offered = np.argsort(-np.nan_to_num(promise))[: min(room, np.count_nonzero(promise))]
+    offered = np.argsort(-promise)[: min(room, np.count_nonzero(promise))]
 
     terms = np.concatenate([active, offered])
     of_profile = terms >= in_use.size
