@@ -1,0 +1,1 @@
+"""Pictures on matplotlib, made from plain records. Each takes and returns axes."""
