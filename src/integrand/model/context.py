@@ -27,3 +27,4 @@ class Normalisation:
     refusal: str = ""  # why there is no evidence
     doubtful: tuple[str, ...] = ()  # priors that must be shown to integrate to one
     constrained: tuple[str, ...] = ()  # restrictions, after which the prior must be renormalised
+    is_only_improper: bool = False  # whether improper priors are all that `refusal` is about
