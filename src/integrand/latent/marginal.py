@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -188,7 +188,11 @@ class MarginalModel(Model):
         self._check_nodes()
 
     def fix(self, /, **values: Any) -> Model:
-        return MarginalModel(self.origin.fix(**self._checked(values)), self.latent, self.nodes)
+        return self.remade(lambda origin: origin.fix(**self._checked(values)))
+
+    def remade(self, change: Callable[[Model], Model]) -> Model:
+        """The same latents, integrated out of a changed form of the user's model."""
+        return MarginalModel(change(self.origin), self.latent, self.nodes)
 
     def log_likelihood(self, /, **values: Any) -> float:
         """The approximate log marginal likelihood at one point."""
