@@ -143,6 +143,8 @@ class Outcome:
     # A named method's other values of the log integral, each with the method's own error.
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
     approximation: Any = None  # a named method's `Approximation`, if it has a density
+    # (rungs, 3): each power of a thermodynamic path, the mean log ratio there, and its error.
+    path: Array | None = None
 
     @property
     def failures(self) -> dict[str, Check]:

@@ -50,7 +50,9 @@ def compare(
         "bayes_factor": (np.exp(log_factor), np.exp(log_factor) * factor_error),
         "probability": (probability, np.sqrt(sensitivity**2 @ error**2)),
     }
-    return tables.with_errors(list(named), columns).iloc[order]
+    from integrand.views.comparison import Comparison  # It imports pandas.
+
+    return Comparison(tables.with_errors(list(named), columns).iloc[order])
 
 
 def _evidence(name: Any, result: Result) -> Estimate:

@@ -8,10 +8,11 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from integrand.api import showing
 from integrand.api.evidence import log_normaliser
 from integrand.api.quantities import Quantity
 from integrand.api.running import Seed, require_count, require_positive, running
@@ -26,7 +27,8 @@ from integrand.model.space import entry_names, point_of
 from integrand.numerics.weights import normalised, resample, weighted_quantile
 from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Sample, Values
 from integrand.run.target import Target
-from integrand.views import arviz, tables, text
+from integrand.views import html, tables, text
+from integrand.views.account import current_versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +36,6 @@ if TYPE_CHECKING:
 SUMMARY_LEVELS = {"2.5%": 0.025, "50%": 0.5, "97.5%": 0.975}
 # Modes with a smaller share of the mass are not listed.
 SMALLEST_MODE = 1e-4
-# More draws than this add little to a plot, and each holds a log likelihood for every observation.
-MOST_EXPORTED = 4000
 
 quietly = np.errstate(all="ignore")
 
@@ -78,6 +78,7 @@ class Result:
         self.diagnostics: Mapping[str, Check] = outcome.checks
         self._outcome, self._space = outcome, model.space()
         self._is_trusted = not outcome.failures and bool(np.isfinite(outcome.error))
+        self._versions = current_versions()
 
     @property
     def log_integral(self) -> Estimate:
@@ -217,25 +218,15 @@ class Result:
         ArviZ takes each draw to be a new one, so `n` may not exceed `ess`. By default the draws are
         fixed by the result's own seed.
         """
-        if n is None:
-            n = int(min(self.ess, MOST_EXPORTED))
-        else:
-            require_count(n=n)
-        if not arviz.CHAINS <= n <= self.ess:
-            raise OptionError(
-                f"ArviZ needs {arviz.CHAINS} or more independent draws. This result holds "
-                f"{self.ess:,.0f}, and n is {n:,}. For more, fit with a larger min_ess."
-            )
-        n -= n % arviz.CHAINS
-        try:
-            attributes = arviz.provenance(self.log_evidence, "log_evidence")
-        except ImproperPriorError as refusal:
-            attributes = arviz.provenance(self.log_integral, "log_integral")
-            attributes["no_evidence"] = str(refusal)
-        attributes |= {"inference_library": "integrand", "seed": str(self.seed)}
-        attributes |= {"calls": self.calls, "ess": self.ess}
-        draws = self.draws(n, self._rng() if rng is None else rng)
-        return arviz.inference_data(draws, self.model.pointwise(draws, n), self.context, attributes)
+        return showing.exported(self, n, rng)
+
+    def report(self, format: Literal["text", "json"] = "text") -> str:
+        """A methods paragraph with its references, or the same facts as a JSON document.
+
+        It says which integral this is, how it was approximated and checked, and the seed and the
+        versions that made it.
+        """
+        return showing.reported(self, format)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a file, which `load` reads without the model."""
@@ -244,18 +235,10 @@ class Result:
         save(self, path)
 
     def __repr__(self) -> str:
-        try:
-            lines = [f"log evidence: {self.log_evidence}"]
-        except ImproperPriorError as refusal:
-            lines = [f"log integral: {self.log_integral}", f"no evidence: {refusal}"]
-        if self._outcome.failures:
-            lines.insert(0, "UNRELIABLE: a check failed, so no figure below has a known error.")
-        if labels := self._labels:
-            shown = slice(text.MOST_ROWS)
-            lines += ["", *text.parameter_lines(labels[shown], self._summary(shown), len(labels))]
-        if len(self.modes) > 1:
-            lines += ["", *text.mode_lines(self.modes)]
-        return "\n".join([*lines, "", *text.method_lines(self._outcome, self.calls, self.seed)])
+        return text.result_text(showing.account_of(self), showing.excerpt_of(self))
+
+    def _repr_html_(self) -> str:
+        return html.result_html(showing.account_of(self), showing.excerpt_of(self))
 
     @property
     def _basis(self) -> Basis:

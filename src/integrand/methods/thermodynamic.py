@@ -50,6 +50,7 @@ def thermodynamic(
     population = Population(target, source, n_particles, rng, RUNG_GROWTH)
     cost = REPLICATES * population.size * population.moves
     total, discretisation, influence, rungs = 0.0, 0.0, np.zeros(REPLICATES), 0
+    path = []
     for done, rung in enumerate(population.ladder):
         while population.power < rung.power:
             before, left = population.log_ratio, rung.power - population.power
@@ -60,11 +61,13 @@ def thermodynamic(
                 step = left / 2**halvings
                 if (gap := _rule_error(step * (before - top))) < STEP_ERROR:
                     break
+            path.append((population.power, *_height(step * (before - top), step, top)))
             population.advance(replace(rung, power=rung.power - (left - step)))
             start, end = step * (before - top), step * (population.log_ratio - top)
             total += step * top + _trapezoid(start, end, np.ones(end.shape))
             influence += _influence(start, with_share=True) + _influence(end, with_share=False)
             discretisation, rungs = discretisation + gap, rungs + 1
+    path.append((population.power, *_height(end, step, top)))
 
     stones = population.outcome(f"thermodynamic integration from {label}, over {rungs} rungs")
     error = np.hypot(error_of_sum(influence / REPLICATES, np.arange(REPLICATES)), discretisation)
@@ -79,7 +82,14 @@ def thermodynamic(
         error=float(error),
         estimates={"stepping_stone": beside},
         notes=(*stones.notes, note),
+        path=np.array(path),
     )
+
+
+def _height(gains: Array, step: float, top: float) -> tuple[float, float]:
+    """The mean log ratio that the rule uses at one end of a step, and its error."""
+    error = error_of_sum(2 * _influence(gains, with_share=False), np.arange(REPLICATES))
+    return top + _moments(gains, np.ones(gains.shape))[0] / step, float(error / REPLICATES / step)
 
 
 def _moments(gains: Array, weights: Array) -> tuple[float, float]:

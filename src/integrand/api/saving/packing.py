@@ -1,4 +1,4 @@
-"""A result as plain data. A change to what is written here needs a new `storage.VERSION`."""
+"""A result as plain data. A change that an older reader would misread needs a new `VERSION`."""
 
 from __future__ import annotations
 
@@ -71,6 +71,8 @@ def _posterior(result: Result) -> dict[str, Any]:
         "integral": result.log_integral.integral,
         "calls": result.calls,
         "seed": result.seed,
+        "versions": result._versions,
+        "path": outcome.path,
         **{name: getattr(outcome, name) for name in FIGURES},
         "notes": [*outcome.notes, *(f"{name} was too large to be saved." for name in dropped)],
         "checks": _checks(outcome.checks),

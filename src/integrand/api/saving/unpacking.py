@@ -54,7 +54,7 @@ def _posterior(content: dict[str, Any]) -> Any:
     fronts = [front for entry, front in FRONTS.items() if entry in content]
     kind = type("LoadedResult", (LoadedResult, *fronts), {}) if fronts else LoadedResult
     result = kind(_model(content), _outcome(content), content["calls"], content["seed"])
-    result._integral = content["integral"]
+    result._integral, result._versions = content["integral"], content.get("versions", {})
     return result
 
 
@@ -94,6 +94,7 @@ def _outcome(content: dict[str, Any]) -> Outcome:
         sample=Sample(points, np.full(len(points), np.nan), log_weight, content["replicate"]),
         checks=_checks(content["checks"]),
         notes=tuple(content["notes"]),
+        path=content.get("path"),
         estimates={name: _estimate(estimate) for name, estimate in content["estimates"].items()},
         **{name: content[name] for name in FIGURES},
     )

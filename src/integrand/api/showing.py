@@ -1,0 +1,76 @@
+"""Gather what the views need of a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from integrand.api.running import Seed, require_count
+from integrand.errors import ImproperPriorError, OptionError
+from integrand.views import arviz, report, text
+from integrand.views.account import Account, Excerpt
+
+if TYPE_CHECKING:
+    from integrand.api.result import Result
+
+# More draws than this add little to a plot, and each holds a log likelihood for every observation.
+MOST_EXPORTED = 4000
+
+
+def account_of(result: Result) -> Account:
+    try:
+        integral, no_evidence = result.log_evidence, ""
+    except ImproperPriorError as refusal:
+        integral, no_evidence = result.log_integral, str(refusal)
+    model = result.model
+    return Account(
+        integral,
+        no_evidence,
+        result._outcome,
+        result.calls,
+        result.seed,
+        result._versions,
+        {name: parameter.support.shape for name, parameter in model.parameters.items()},
+        model.fixed,
+        list(getattr(model, "latent", ())),
+        result.modes,
+    )
+
+
+def excerpt_of(result: Result) -> Excerpt:
+    labels, shown = result._labels, slice(text.MOST_ROWS)
+    return Excerpt(labels[shown], result._summary(shown) if labels else {}, len(labels))
+
+
+def facts_of(result: Result) -> dict[str, Any]:
+    """What `Result.report` says."""
+    reference = result.reference
+    checked = None if reference is None else (reference.log_integral, reference.calls)
+    return report.facts(account_of(result), checked)
+
+
+def reported(result: Result, format: str) -> str:
+    if format not in ("text", "json"):
+        raise OptionError(f"format must be 'text' or 'json', not {format!r}.")
+    return (report.as_json if format == "json" else report.as_text)(facts_of(result))
+
+
+def exported(result: Result, n: int | None, rng: Seed) -> Any:
+    """The ArviZ data of `Result.to_arviz`."""
+    if n is None:
+        n = int(min(result.ess, MOST_EXPORTED))
+    else:
+        require_count(n=n)
+    if not arviz.CHAINS <= n <= result.ess:
+        raise OptionError(
+            f"ArviZ needs {arviz.CHAINS} or more independent draws. This result holds "
+            f"{result.ess:,.0f}, and n is {n:,}. For more, fit with a larger min_ess."
+        )
+    n -= n % arviz.CHAINS
+    account = account_of(result)
+    attributes = arviz.provenance(account.integral, account.name.replace(" ", "_"))
+    if account.no_evidence:
+        attributes["no_evidence"] = account.no_evidence
+    attributes |= {"inference_library": "integrand", "seed": str(result.seed)}
+    attributes |= {"calls": result.calls, "ess": result.ess}
+    draws = result.draws(n, result._rng() if rng is None else rng)
+    return arviz.inference_data(draws, result.model.pointwise(draws, n), result.context, attributes)
