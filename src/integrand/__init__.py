@@ -3,10 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from integrand.adapters.jax import from_jax
-from integrand.api.compare import compare
-from integrand.api.fit import fit
-from integrand.api.result import Result
 from integrand.errors import (
     AccuracyWarning,
     ImproperPriorError,
@@ -14,24 +10,14 @@ from integrand.errors import (
     ModelError,
     UnreliableError,
 )
-from integrand.latent import ar1_logpdf, car_logpdf, iid_logpdf, marginalize, random_walk_logpdf
-from integrand.model.model import Model
-from integrand.model.supports import (
-    correlation,
-    covariance,
-    interval,
-    ordered,
-    positive,
-    real,
-    simplex,
-)
-from integrand.model.univariate import periodic
-from integrand.records import Estimate
 
 if TYPE_CHECKING:
+    from integrand.adapters.jax import from_jax
     from integrand.adapters.numpyro import from_numpyro
     from integrand.adapters.prior_transform import from_prior_transform
     from integrand.adapters.pymc import from_pymc
+    from integrand.api.compare import compare
+    from integrand.api.fit import fit
     from integrand.api.named import (
         bic,
         boundary_avoiding,
@@ -48,7 +34,21 @@ if TYPE_CHECKING:
         thermodynamic,
         variational,
     )
+    from integrand.api.result import Result
     from integrand.api.saving import load
+    from integrand.latent import ar1_logpdf, car_logpdf, iid_logpdf, marginalize, random_walk_logpdf
+    from integrand.model.model import Model
+    from integrand.model.supports import (
+        correlation,
+        covariance,
+        interval,
+        ordered,
+        positive,
+        real,
+        simplex,
+    )
+    from integrand.model.univariate import periodic
+    from integrand.records import Estimate
 
 __version__ = "0.1.0"
 
@@ -97,12 +97,31 @@ __all__ = [
     "variational",
 ]
 
-# These, and the named methods, load on first use, which keeps the import quick.
+# These, and the named methods, load on first use. So a worker process starts without SciPy.
 _HOMES = {
+    "Estimate": "records",
+    "Model": "model.model",
+    "Result": "api.result",
+    "ar1_logpdf": "latent",
+    "car_logpdf": "latent",
+    "compare": "api.compare",
+    "correlation": "model.supports",
+    "covariance": "model.supports",
+    "fit": "api.fit",
+    "from_jax": "adapters.jax",
     "from_numpyro": "adapters.numpyro",
     "from_prior_transform": "adapters.prior_transform",
     "from_pymc": "adapters.pymc",
+    "iid_logpdf": "latent",
+    "interval": "model.supports",
     "load": "api.saving",
+    "marginalize": "latent",
+    "ordered": "model.supports",
+    "periodic": "model.univariate",
+    "positive": "model.supports",
+    "random_walk_logpdf": "latent",
+    "real": "model.supports",
+    "simplex": "model.supports",
 }
 
 
