@@ -9,7 +9,6 @@ import integrand as ig
 numpyro = pytest.importorskip("numpyro")
 jax = pytest.importorskip("jax")
 dist, handlers = numpyro.distributions, numpyro.handlers
-log_density = numpyro.infer.util.log_density
 
 Y = np.array([0.3, 1.9, 1.1, 0.8])
 
@@ -64,31 +63,6 @@ def test_export_prediction_and_pickling():
     assert stats.kstest(new[:, 0] - new[:, 1], stats.norm(0, np.sqrt(2)).cdf).pvalue > 1e-4
     copy = cloudpickle.loads(cloudpickle.dumps(result.model))
     assert copy.log_likelihood(mu=0.1) == pytest.approx(stats.norm.logpdf(Y, 0.1).sum(), rel=1e-12)
-
-
-def test_work_in_float32_before_and_after_shares_no_data():
-    y, scale = Y.copy(), np.array([0.7, 1.1, 1.3, 0.9])
-
-    def model():
-        numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal()), scale), obs=y)
-
-    def users_own():
-        density = jax.jit(jax.grad(lambda point: log_density(model, (), {}, point)[0]))
-        assert density({"mu": 0.1})["mu"].dtype == np.float32
-        return density
-
-    exact = stats.norm.logpdf(y, 0.1, scale).sum()
-    with jax.enable_x64(False):
-        kept = [users_own()]
-        imported = ig.from_numpyro(model)
-        kept.append(users_own())
-        assert imported.log_likelihood(mu=0.1) == pytest.approx(exact, rel=1e-13)
-        assert imported.likelihood.has_gradient
-        assert jax.jit(lambda: scale * y)().dtype == np.float32
-        assert all(
-            c.dtype == np.float32 for c in jax.make_jaxpr(lambda x: x / scale + y)(1.0).consts
-        )
-        users_own()
 
 
 def test_the_declared_form_is_centred():

@@ -8,33 +8,134 @@ kept would hand float64 data to the user's next run.
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from integrand.adapters.extras import require
+from integrand.errors import ModelError
+
+# A float32 array of multiples of this, such as counts or indicators, has lost nothing.
+EXACT_STEP = 1 / 256
 
 
-def detached(function: Callable[[Any], list[Any]], example: Any) -> Callable[[Any], list[Any]]:
-    """The function, traced once with copies of its data. Call this with float64 switched on."""
-    jax = require("jax")
-    traced = _unless_narrow(function, example)
-    if traced is None:
-        jax.clear_caches()
-        gc.collect()
-        traced = jax.make_jaxpr(lambda x: function(x))(example)
-    copies = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
-    own = jax.make_jaxpr(lambda x: jax.core.eval_jaxpr(traced.jaxpr, copies, x))(example)
-    return lambda x: jax.core.eval_jaxpr(own.jaxpr, own.consts, x)
+class Detached:
+    """A function of arrays, traced once in float64, with its own copies of the data that it uses.
+
+    `jaxpr` takes the `data`, which are on JAX's default device, and then the argument's arrays.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], example: Any, role: str) -> None:
+        jax = require("jax")
+        with fresh_trace(function, example, role) as (traced, outputs):
+            own = jax.make_jaxpr(partial(_replayed, traced))(jax.tree.leaves(example))
+            self._outputs = jax.tree.structure(outputs)
+            eliminate = require("jax.interpreters.partial_eval").dce_jaxpr_consts
+            self.jaxpr, used, _ = eliminate(own.jaxpr, [True] * len(own.out_avals), True)
+            self.data = jax.device_put([c for c, u in zip(own.consts, used, strict=True) if u])
+
+    def __call__(self, argument: Any) -> Any:
+        return self.given(self.data, argument)
+
+    def given(self, data: Sequence[Any], argument: Any) -> Any:
+        jax = require("jax")
+        found = jax.core.eval_jaxpr(self.jaxpr, data, *jax.tree.leaves(argument))
+        return jax.tree.unflatten(self._outputs, found)
 
 
-def _unless_narrow(function: Callable[[Any], list[Any]], example: Any) -> Any:
-    """A trace, or None if it may have met a stale copy."""
-    try:
+@contextmanager
+def fresh_trace(function: Callable[[Any], Any], example: Any, role: str) -> Iterator[Any]:
+    """A trace and its outputs' shapes. Within the block, the function's data are in float64."""
+    with require("jax").enable_x64(True):
+        traced, outputs = _without_stale_copies(function, example)
+        _refuse_rounded_data(traced, role)
+        yield traced, outputs
+    if len([*constants_in(traced)]) > len(traced.consts):
+        _forget_traces()  # A function that the user compiled would keep the float64 data.
+
+
+def of_named(
+    function: Callable[[Any], Any], shapes: Mapping[str, tuple[int, ...]], role: str
+) -> Callable[[Mapping[str, Any]], Any]:
+    """A detached function of one point, which maps names to arrays of these shapes."""
+    jnp, example = require("jax.numpy"), [np.zeros(shape) for shape in shapes.values()]
+    detached = Detached(lambda xs: function(dict(zip(shapes, xs, strict=True))), example, role)
+    return lambda point: detached([jnp.asarray(point[name], "float64") for name in shapes])
+
+
+def programs_in(equation: Any) -> Iterator[Any]:
+    """The programs that an equation runs, such as a loop's body."""
+    for option in equation.params.values():
+        options = option if isinstance(option, tuple) else (option,)
+        yield from (inner for inner in options if hasattr(inner, "eqns"))
+
+
+def constants_in(program: Any) -> Iterator[Any]:
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        for inner in programs_in(equation):
+            yield from constants_in(inner)
+
+
+def apply(equation: Any, inputs: Sequence[Any]) -> list[Any]:
+    """The outputs of one equation, for other inputs."""
+    arguments = equation.primitive.get_bind_params(equation.params)
+    functions, parameters = arguments if isinstance(arguments, tuple) else ((), arguments)
+    outputs = equation.primitive.bind(*functions, *inputs, **parameters)
+    return list(outputs) if equation.primitive.multiple_results else [outputs]
+
+
+def _replayed(program: Any, arguments: Sequence[Any]) -> list[Any]:
+    """A program's outputs, from copies of its data and of those in its compiled functions."""
+    jaxpr, literal = program.jaxpr, require("jax.extend.core").Literal
+    copies = [np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts]
+    known = dict(zip(jaxpr.constvars + jaxpr.invars, [*copies, *arguments], strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        inputs = [*map(read, equation.invars)]
+        called = equation.params["jaxpr"] if equation.primitive.name == "jit" else None
+        has_data = called is not None and [*constants_in(called)]
+        found = _replayed(called, inputs) if has_data else apply(equation, inputs)
+        known.update(zip(equation.outvars, found, strict=True))
+    return [*map(read, jaxpr.outvars)]
+
+
+def _without_stale_copies(function: Callable[[Any], Any], example: Any) -> tuple[Any, Any]:
+    def trace() -> tuple[Any, Any]:
         # JAX keeps a trace for as long as its function lives, so this one is made for the occasion.
-        traced = require("jax").make_jaxpr(lambda x: function(x))(example)
-    except TypeError:  # Mixed precisions. Any other cause is raised by the second trace.
-        return None
-    arrays = [constant for constant in traced.consts if isinstance(constant, np.ndarray)]
-    return None if any(array.dtype in (np.float32, np.int32) for array in arrays) else traced
+        return require("jax").make_jaxpr(lambda x: function(x), return_shape=True)(example)
+
+    try:
+        traced, outputs = trace()
+        dtypes = [c.dtype for c in constants_in(traced) if isinstance(c, np.ndarray)]
+        if np.float32 not in dtypes and np.int32 not in dtypes:
+            return traced, outputs
+        del traced
+    except TypeError:  # Mixed precisions. Any other cause is raised again below.
+        pass
+    _forget_traces()
+    return trace()
+
+
+def _forget_traces() -> None:
+    require("jax").clear_caches()
+    gc.collect()
+
+
+def _refuse_rounded_data(program: Any, role: str) -> None:
+    for constant in constants_in(program):
+        if constant.dtype in (np.float16, np.float32) and np.any(
+            np.asarray(constant) % EXACT_STEP > 0
+        ):
+            raise ModelError(
+                f"{role} uses a {constant.dtype} array of shape {constant.shape}, whose rounding "
+                "can shift the evidence. jax.numpy rounds data so by default. Keep the data in "
+                "NumPy arrays, or, if that is all the precision they have, cast them with "
+                "np.asarray(x, float)."
+            )

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,8 @@ import numpy as np
 from integrand.adapters import numpyro_sites as sites
 from integrand.adapters.extras import MissingExtraError, require
 from integrand.adapters.imported import ImportedModel
-from integrand.adapters.jax import JaxDensity
-from integrand.adapters.jax_tracing import detached
+from integrand.adapters.jax_batches import Batched, Sizes, named
+from integrand.adapters.jax_tracing import fresh_trace, of_named
 from integrand.adapters.source import (
     Compiled,
     Roles,
@@ -27,12 +25,11 @@ from integrand.adapters.source import (
 )
 from integrand.errors import ModelError
 from integrand.model.context import Context
-from integrand.model.density import join_entries
 from integrand.model.model import Model
 from integrand.records import Values
 
-# Each batch size is compiled anew, so a batch is cut into padded parts of these sizes.
-SMALL_BATCH, LARGE_BATCH = 16, 256
+ROLE = "The model"  # its name in messages
+BATCHES = Sizes(on_cpu=(16, 256), on_accelerator=64)
 
 
 def from_numpyro(
@@ -96,13 +93,6 @@ class NumPyroSource(Source):
             self._survey(self._forget_discrete_deterministics, discrete_only=True)
             self._require_funsor()
 
-        def log_joint(**values: Any) -> Any:
-            terms = self.log_priors(values) | self.log_likelihoods(values)
-            return total(self.xp, terms.values())
-
-        with _tracing():
-            JaxDensity(log_joint, self.shapes, "The model")  # It refuses data rounded to float32.
-
     @property
     def xp(self) -> Any:
         return require("jax.numpy")
@@ -141,35 +131,20 @@ class NumPyroSource(Source):
             raise NotImplementedError from failure
 
     def compile(self, function: Callable[[Tensors], Tensors], shapes: Shapes) -> Compiled:
-        jax, order = require("jax"), list[str]()
-        edges = np.cumsum([0, *map(math.prod, shapes.values())])
+        order = list[str]()
 
         def of_entries(entries: Any) -> list[Any]:
-            parts = zip(shapes.items(), edges, edges[1:], strict=False)
-            found = function({name: entries[a:b].reshape(shape) for (name, shape), a, b in parts})
+            found = function(named(entries, shapes))
             order[:] = found
             return list(found.values())
 
         with _tracing():
-            batched = jax.jit(jax.vmap(detached(of_entries, np.zeros(edges[-1]))))
-        # Compiled ahead of time, so that they outlast JAX's caches.
-        for_size = cache(lambda size: batched.lower(np.zeros((size, edges[-1]))).compile())
-
-        def compiled(values: Values, count: int) -> Values:
-            entries = np.zeros((count + LARGE_BATCH, edges[-1]))
-            if shapes:
-                entries[:count] = join_entries({name: values[name] for name in shapes})
-                entries[count:] = entries[count - 1]
-            size = SMALL_BATCH if count <= 4 * SMALL_BATCH else LARGE_BATCH
-            with _tracing():
-                parts = [for_size(size)(entries[at : at + size]) for at in range(0, count, size)]
-            columns = zip(order, zip(*parts, strict=True), strict=True)
-            return {name: np.concatenate(column)[:count] for name, column in columns}
-
-        return compiled
+            batched = Batched(of_entries, shapes, ROLE, BATCHES)
+        return lambda values, count: dict(zip(order, batched(values, count), strict=True))
 
     def to_jax(self, function: Callable[[Tensors], Any], shapes: Shapes) -> Callable[..., Any]:
-        return _tracing()(lambda point: function({name: point[name] for name in shapes}))
+        with _tracing():
+            return of_named(function, shapes, ROLE)
 
     def draw(
         self, names: Collection[str], given: Values, count: int, rng: np.random.Generator
@@ -230,8 +205,8 @@ class NumPyroSource(Source):
 
         with _tracing():
             try:
-                detached(every_term, 0.0)  # It clears away any rounded copies of the data.
-                jax.eval_shape(survey, 0.0)
+                with fresh_trace(every_term, 0.0, ROLE):
+                    jax.eval_shape(survey, 0.0)
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as e:
                 raise ModelError(
                     "The model branches on a latent variable, or hands one to NumPy, so JAX cannot "

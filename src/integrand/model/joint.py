@@ -25,6 +25,8 @@ from integrand.records import Array, Values
 class Chart(ABC):
     """A map to the parameters from independent base variables, one with each name and size."""
 
+    pilot_calls = 0  # the calls of the likelihood that it took to choose this chart
+
     @property
     @abstractmethod
     def base(self) -> Mapping[str, Parameter]:

@@ -1,0 +1,111 @@
+"""Run a JAX function of one point on batches, in a few compiled sizes that fit the memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from integrand.adapters.extras import require
+from integrand.adapters.jax_tracing import Detached, programs_in
+from integrand.model.density import join_entries
+from integrand.records import Array, Values
+
+# The rest is left for XLA's workspace, and for the user's other arrays.
+MEMORY_SHARE = 0.6
+# The CPU's memory is shared with other processes, and larger batches would save no time.
+CPU_MEMORY = 2**31
+# XLA copies and folds constants at each compilation, so larger data than this are arguments.
+LARGEST_CONSTANT = 1024
+
+
+class Sizes(NamedTuple):
+    """Each batch size is compiled anew, so a batch is cut into padded parts of a few sizes."""
+
+    on_cpu: tuple[int, ...]
+    on_accelerator: int  # just one, since compiling there costs far more than padding
+
+
+VALUE_BATCHES, GRADIENT_BATCHES = Sizes((32, 256), 256), Sizes((16,), 32)
+
+
+class Batched:
+    """A function of all entries of one point, as a function of a batch of named values."""
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        shapes: Mapping[str, tuple[int, ...]],
+        role: str,
+        sizes: Sizes,
+    ) -> None:
+        self._names, self._width = list(shapes), sum(map(math.prod, shapes.values()))
+        self.function = Detached(function, np.zeros(self._width), role)
+        self._large = {k: x for k, x in enumerate(self.function.data) if x.size > LARGEST_CONSTANT}
+        self.compiled: dict[int, Any] = {}
+        (device,) = require("jax").device_put(0).devices()
+        # The device's whole memory, and not what is free, so that a seed repeats.
+        memory = (device.memory_stats() or {}).get("bytes_limit", math.inf)
+        memory -= sum(array.nbytes for array in self.function.data)
+        is_cpu = device.platform == "cpu"
+        most = largest_batch(self.function.jaxpr, CPU_MEMORY if is_cpu else memory)
+        wanted = sizes.on_cpu if is_cpu else (sizes.on_accelerator,)
+        self._sizes = [min(size, most) for size in wanted]
+
+    def __call__(self, values: Values, count: int) -> list[Array]:
+        """Each of the function's outputs, with a leading batch axis."""
+        jax, own = require("jax"), {name: values[name] for name in self._names}
+        entries = np.asarray(join_entries(own), float) if own else np.empty((count, 0))
+        parts, start = [], 0
+        with jax.enable_x64(True):
+            while start < count:
+                # A part may be three quarters padding before several smaller ones are cheaper.
+                fitting = [size for size in self._sizes if size < 4 * (count - start)]
+                size = max(fitting, default=self._sizes[0])
+                rows = np.minimum(np.arange(start, start + size), count - 1)
+                found = self.for_size(size)(self._large, entries[rows])
+                parts.append(jax.tree.leaves(found))
+                start += size
+        return [np.concatenate(outputs)[:count] for outputs in zip(*parts, strict=True)]
+
+    def for_size(self, size: int) -> Any:
+        """Compiled ahead of time, so that it outlasts JAX's caches."""
+
+        def at_point(large: dict[int, Any], entries: Any) -> Any:
+            data = [large.get(k, array) for k, array in enumerate(self.function.data)]
+            return self.function.given(data, entries)
+
+        if size not in self.compiled:
+            jax, points = require("jax"), np.zeros((size, self._width))
+            with jax.enable_x64(True):
+                batched = jax.jit(jax.vmap(at_point, in_axes=(None, 0)))
+                self.compiled[size] = batched.lower(self._large, points).compile()
+        return self.compiled[size]
+
+
+def named(entries: Any, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    """The entries of one point, cut into arrays of these shapes."""
+    edges = np.cumsum([0, *map(math.prod, shapes.values())])
+    parts = zip(shapes.items(), edges, edges[1:], strict=False)
+    return {name: entries[a:b].reshape(shape) for (name, shape), a, b in parts}
+
+
+def largest_batch(jaxpr: Any, memory: float) -> int:
+    """The largest power of two of points that would fit even if XLA reused no array."""
+    fitting = MEMORY_SHARE * memory / max(_bytes_made(jaxpr, jaxpr.invars), 1)
+    return 2 ** int(math.log2(np.clip(fitting, 1, 2**30)))
+
+
+def _bytes_made(jaxpr: Any, inputs: list[Any]) -> int:
+    """The size of every array that a program makes from some of its inputs."""
+    total, reached = 0, set(map(id, inputs))
+    for equation in jaxpr.eqns:
+        if not reached.isdisjoint(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+            for aval in (variable.aval for variable in equation.outvars):
+                total += aval.size * aval.dtype.itemsize if hasattr(aval, "dtype") else 0
+            for inner in programs_in(equation):
+                total += _bytes_made(inner, getattr(inner, "jaxpr", inner).invars)
+    return total
