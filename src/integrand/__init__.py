@@ -34,6 +34,8 @@ if TYPE_CHECKING:
         thermodynamic,
         variational,
     )
+    from integrand.api.priors.averaging import average
+    from integrand.api.priors.sensitivity import sensitivity
     from integrand.api.result import Result
     from integrand.api.saving import load
     from integrand.latent import ar1_logpdf, car_logpdf, iid_logpdf, marginalize, random_walk_logpdf
@@ -62,6 +64,7 @@ __all__ = [
     "Result",
     "UnreliableError",
     "ar1_logpdf",
+    "average",
     "bic",
     "boundary_avoiding",
     "bridge",
@@ -91,6 +94,7 @@ __all__ = [
     "quadrature",
     "random_walk_logpdf",
     "real",
+    "sensitivity",
     "simplex",
     "smc",
     "thermodynamic",
@@ -103,6 +107,7 @@ _HOMES = {
     "Model": "model.model",
     "Result": "api.result",
     "ar1_logpdf": "latent",
+    "average": "api.priors.averaging",
     "car_logpdf": "latent",
     "compare": "api.compare",
     "correlation": "model.supports",
@@ -121,6 +126,7 @@ _HOMES = {
     "positive": "model.supports",
     "random_walk_logpdf": "latent",
     "real": "model.supports",
+    "sensitivity": "api.priors.sensitivity",
     "simplex": "model.supports",
 }
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
+from integrand.api.priors.shared import shared_evidences
 from integrand.api.result import Result
 from integrand.errors import ImproperPriorError, OptionError, UnreliableError
 from integrand.records import Array, Estimate
@@ -25,17 +26,23 @@ def compare(
     results: Mapping[Any, Result] | Sequence[Result],
     *,
     prior: Mapping[Any, float] | Sequence[float] | None = None,
+    shared: str | Collection[str] = (),
 ) -> pd.DataFrame:
     """A table of models, from the highest evidence down, with an error beside each figure.
 
     Bayes factors are those of each model against the first. `prior` gives the models' prior
     probabilities or odds, by name or in order; they are equal by default. The errors take the runs
     to be independent. Models from other libraries are refused if their observed data differ.
+
+    `shared` names parameters whose improper prior is the same in every model, so that its constant
+    cancels. The log evidences are then known only up to that constant.
     """
     named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
     if not named:
         raise OptionError("compare needs at least one result.")
-    evidences = [_evidence(name, result) for name, result in named.items()]
+    evidences = [_evidence(name, result, bool(shared)) for name, result in named.items()]
+    if shared:
+        evidences = shared_evidences(named, shared)
     _require_same_data(named)
     value, error = np.array([(evidence.value, evidence.error) for evidence in evidences]).T
     with np.errstate(divide="ignore"):
@@ -55,13 +62,14 @@ def compare(
     return Comparison(tables.with_errors(list(named), columns).iloc[order])
 
 
-def _evidence(name: Any, result: Result) -> Estimate:
+def _evidence(name: Any, result: Result, is_shared: bool) -> Estimate:
     if not isinstance(result, Result):
         raise OptionError(f"{name!r} is {result!r}, and not the result of a method such as fit.")
     try:
-        evidence = result.log_evidence
+        evidence = result.log_integral if is_shared else result.log_evidence
     except ImproperPriorError as refusal:
-        raise ImproperPriorError(f"{name!r} cannot be compared. {refusal}") from None
+        advice = "If the models have one improper prior in common, name it in shared=."
+        raise ImproperPriorError(f"{name!r} cannot be compared. {refusal} {advice}") from None
     if not np.isfinite(evidence.error):
         raise UnreliableError(f"The evidence of {name!r} has no known error. Use fit.", result)
     return evidence

@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from integrand.api import showing
-from integrand.api.evidence import log_normaliser
+from integrand.api.evidence import prior_mass
 from integrand.api.quantities import Quantity
 from integrand.api.running import Seed, require_count, require_positive, running
 from integrand.engine import expectation
 from integrand.engine.expectation import Basis, Figures
-from integrand.engine.prior_mass import log_prior_mass
 from integrand.engine.refine import refined
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
 from integrand.model.density import join_entries
@@ -26,7 +25,6 @@ from integrand.model.model import Model
 from integrand.model.space import entry_names, point_of
 from integrand.numerics.weights import normalised, resample, weighted_quantile
 from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Sample, Values
-from integrand.run.target import Target
 from integrand.views import html, tables, text
 from integrand.views.account import current_versions
 
@@ -202,6 +200,26 @@ class Result:
             simulate = partial(simulate, rng=generator)
         return Quantity(simulate, self.model, vectorized).arrays(self.draws(n, generator), n)
 
+    def with_priors(self, priors: Mapping[str, Any], **options: Any) -> Result:
+        """The result under other priors for some parameters.
+
+        The points are reweighted, with no likelihood call, if the new prior cannot uncover mass
+        that this fit was free to miss, and if the error stays within `tolerance` (here 0.02) with
+        `min_ess` (here 500) effective draws. Otherwise the model is fitted again, with a new search
+        that also starts from the known modes. `options` are those of `fit`.
+        """
+        from integrand.api.priors.changing import with_priors  # It builds on this module.
+
+        return with_priors(self, priors, options)
+
+    def restrict(
+        self, condition: Callable[..., Any], *, vectorized: bool = False, **options: Any
+    ) -> Result:
+        """The result for `model.restrict(condition)`, found as `with_priors` would."""
+        from integrand.api.priors.changing import restrict  # It builds on this module.
+
+        return restrict(self, condition, vectorized, options)
+
     def summary(self) -> pd.DataFrame:
         """The mean, standard deviation and quantiles of each entry, each beside its error.
 
@@ -259,9 +277,7 @@ class Result:
     def _prior_mass(self) -> tuple[float, float] | str:
         typical = self._outcome.sample.points[resample(self.weights, 1, self._rng())[0]]
         try:
-            if self.model.normalisation is not None:
-                return log_normaliser(self.model, self.model.normalisation, self._rng())
-            return log_prior_mass(Target(self.model), typical, self._rng())
+            return prior_mass(self.model, typical, self._rng())
         except ImproperPriorError as refusal:
             return str(refusal)
 

@@ -28,3 +28,13 @@ class Normalisation:
     doubtful: tuple[str, ...] = ()  # priors that must be shown to integrate to one
     constrained: tuple[str, ...] = ()  # restrictions, after which the prior must be renormalised
     is_only_improper: bool = False  # whether improper priors are all that `refusal` is about
+
+
+@dataclass(frozen=True, eq=False)
+class ImproperPrior:
+    """An improper prior of some parameters at a few fixed points, with the rest integrated out."""
+
+    points: Mapping[str, Array]
+    log_density: Array
+    error: Array
+    log_chance: tuple[float, float] = (0.0, 0.0)  # of a hypothesis on the rest, with its error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -49,7 +49,9 @@ def as_parameter(name: str, declared: Any) -> Parameter:
             "stats.norm(0, 1) or integrand.real()."
         )
     if isinstance(family, stats.rv_continuous) or hasattr(declared, "iccdf"):
-        return _univariate(name, declared)
+        parameter = _univariate(name, declared)
+        parameter.declaration = declared
+        return parameter
     raise ModelError(
         f"{name!r} is declared as {declared!r}, which is not a supported prior. Give a continuous "
         "SciPy distribution, or a bare support such as integrand.real() with log_prior. To hold a "
@@ -78,3 +80,31 @@ def _univariate(name: str, prior: Any) -> Parameter:
             Law(prior.icdf, prior.iccdf, prior.cdf, prior.ccdf, prior.logpdf), support
         )
     return multivariate.from_frozen(prior)
+
+
+def as_plain(prior: Parameter) -> dict[str, Any] | None:
+    """A prior as the name and the arguments of a SciPy family, or None if it has no such form."""
+    frozen: Any = prior.declaration
+    if frozen is None:
+        return None
+    if isinstance(prior, Normal):
+        frozen = stats.norm(prior.mean, prior.sd)
+    elif isinstance(prior, Uniform):
+        frozen = stats.uniform(prior.support.low, prior.width)
+    if not hasattr(frozen, "dist"):
+        return None
+    family = frozen.dist
+    if type(vars(stats).get(family.name)) is not type(family):
+        return None
+    return {
+        "family": family.name,
+        "args": [np.asarray(value, float) for value in frozen.args],
+        "kwds": {key: np.asarray(value, float) for key, value in frozen.kwds.items()},
+    }
+
+
+def from_plain(name: str, plain: Mapping[str, Any]) -> Parameter:
+    """The inverse of `as_plain`. A file can name nothing but a continuous family."""
+    if not isinstance(family := vars(stats).get(plain["family"]), stats.rv_continuous):
+        raise ModelError(f"The prior of {name!r} is of the unknown family {plain['family']!r}.")
+    return as_parameter(name, family(*plain["args"], **plain["kwds"]))

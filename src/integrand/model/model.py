@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import ModelError, OptionError
+from integrand.model.conditions import Condition
 from integrand.model.context import Context, Normalisation
 from integrand.model.declare import as_parameter
 from integrand.model.density import Density, Held, UserDensity
@@ -130,6 +131,34 @@ class Model:
                 self.normalisation, constrained=self.normalisation.constrained + constrained
             )
         return smaller
+
+    def with_priors(self, priors: Mapping[str, Any]) -> Model:
+        """The same likelihood, with other priors for some parameters. Their supports may change.
+
+        In a model from another library, these must be priors that depend on no other variable.
+        """
+        from integrand.model.variants import OtherPriors  # It builds on this module.
+
+        return self.remade(lambda model: OtherPriors(model, priors))
+
+    def restrict(self, condition: Callable[..., Any], *, vectorized: bool = False) -> Model:
+        """The hypothesis that a condition holds, such as `lambda a, b: a < b`.
+
+        Its prior is this one's, cut to where the condition is true and normalised again. If the
+        function returns an array, all of it must be true.
+        """
+        from integrand.model.variants import Restricted  # It builds on this module.
+
+        def restricted(model: Model) -> Model:
+            if not (checked := Condition(condition, model, vectorized)).names:
+                raise OptionError(f"The condition takes none of {list(model.parameters)}.")
+            return Restricted(model, [checked])
+
+        return self.remade(restricted)
+
+    def remade(self, change: Callable[[Model], Model]) -> Model:
+        """This model after a change. One that wraps another passes the change on to that."""
+        return change(self)
 
     def log_likelihood(self, /, **values: Any) -> float:
         """The log likelihood at one point."""

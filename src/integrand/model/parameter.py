@@ -18,6 +18,7 @@ class Parameter(ABC):
 
     support: Support
     has_prior = True
+    declaration: object = None  # the SciPy distribution, if its entries are independent
 
     @abstractmethod
     def transform(self, z: Array) -> tuple[Array, Array]:

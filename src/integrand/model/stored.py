@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 
 from integrand.errors import OptionError
-from integrand.model.context import Context
+from integrand.model.context import Context, ImproperPrior
 from integrand.model.density import Density, join_entries
 from integrand.model.model import Model
-from integrand.model.parameter import Bare
+from integrand.model.parameter import Bare, Parameter
 from integrand.model.supports import real
 from integrand.model.univariate import periodic
 from integrand.records import Array, Values
@@ -48,11 +48,14 @@ class _Absent(Density):
 
 
 class StoredModel(Model):
-    """A model with no functions. It looks its deterministic quantities up by the point."""
+    """A model with no functions. It looks its deterministic quantities up by the point.
+
+    `priors` are those that can be exchanged, and `improper` describes any that has no integral.
+    """
 
     def __init__(
         self,
-        parameters: Mapping[str, StoredParameter],
+        parameters: Mapping[str, Parameter],
         fixed: Values,
         context: Context,
         table: tuple[Values, Array, Values],
@@ -61,6 +64,17 @@ class StoredModel(Model):
         super().__init__(_Absent(), parameters)
         self.fixed, self.context = fixed, context
         self._points, self._weights, self._derived = table
+        self.priors: dict[str, Parameter] = {}
+        self.improper: ImproperPrior | None = None
+
+    def with_weights(self, weights: Array) -> StoredModel:
+        table = self._points, weights, self._derived
+        other = StoredModel(self.parameters, self.fixed, self.context, table)
+        other.priors, other.improper = self.priors, self.improper
+        return other
+
+    def remade(self, change: Callable[[Model], Model]) -> NoReturn:
+        raise needs_model("Making another model")
 
     def derived(self, values: Values, count: int, names: Collection[str]) -> Values:
         if not names:

@@ -1,0 +1,1 @@
+"""Other priors, hypotheses, and averages over models."""
