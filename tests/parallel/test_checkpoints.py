@@ -23,8 +23,8 @@ import integrand as ig
 from integrand.engine.explore import default_starts
 from integrand.run import checkpoint
 
-# Resuming evaluates this many stored points again, at most.
-RECHECKED = 5
+# Resuming evaluates four stored points again by their rank, and two ends of each of two axes.
+RECHECKED = 8
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_damage_in_the_middle_costs_one_record(finished, log, path):
     middle = len(content) // 2
     path.write_bytes(content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :])
     assert figures(ig.fit(line(log), rng=3, checkpoint=path)) == expected
-    assert RECHECKED - 1 < calls_in(log) <= 128 + RECHECKED
+    assert RECHECKED < calls_in(log) <= 128 + RECHECKED
 
 
 @pytest.mark.parametrize(
@@ -154,6 +154,39 @@ def test_another_runs_checkpoint_is_left_alone(finished, path, model, options, m
     with pytest.raises(ig.IntegrandError, match=message):
         ig.fit(model, checkpoint=path, **{"rng": 3} | options)
     assert path.read_bytes() == finished[1]
+
+
+def test_a_new_bound_that_cuts_only_a_tail_is_noticed(finished, path):
+    whole = line()
+    cut = ig.Model(
+        lambda a, b: -np.inf if a > 2 else whole.log_likelihood(a=a, b=b), whole.parameters
+    )
+    path.write_bytes(finished[1])
+    with pytest.raises(ig.IntegrandError, match="another likelihood"):
+        ig.fit(cut, rng=3, checkpoint=path)
+    assert path.read_bytes() == finished[1]
+
+
+def test_a_likelihood_whose_nan_was_mended_is_another_one(path):
+    def model(in_tail):
+        def log_likelihood(a):
+            return -np.inf if a < -2.5 else in_tail if a > 2.5 else -50 * a**2
+
+        return ig.Model(log_likelihood, {"a": stats.norm()})
+
+    ig.fit(model(np.nan), rng=0, checkpoint=path)
+    with pytest.raises(ig.IntegrandError, match="gave nan now gives 0"):
+        ig.fit(model(0.0), rng=0, checkpoint=path)
+
+
+def test_a_likelihood_whose_gradient_was_mended_is_another_one(path):
+    def model(sign):
+        return ig.Model(lambda a: -(a**2), {"a": stats.norm(5)}, gradient=lambda a: sign * 2 * a)
+
+    with pytest.raises(ig.ModelError, match="gradient does not match"):
+        ig.fit(model(1), rng=0, checkpoint=path)
+    with pytest.raises(ig.IntegrandError, match="another gradient"):
+        ig.fit(model(-1), rng=0, checkpoint=path)
 
 
 def test_another_log_prior_is_noticed(path):
@@ -210,10 +243,10 @@ def test_gradients_are_kept_too(path):
 
     model = ig.Model(lambda a: -0.5 * (a - 1) ** 2, {"a": stats.norm()}, gradient=gradient)
     first = figures(ig.fit(model, rng=0, checkpoint=path))
-    assert calls
+    assert len(calls) > 1
     calls.clear()
     assert figures(ig.fit(model, rng=0, checkpoint=path)) == first
-    assert not calls
+    assert len(calls) == 1  # It shows that the gradient is the same one.
 
 
 def test_noise_is_not_hidden_by_stored_calls(path):

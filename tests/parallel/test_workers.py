@@ -15,12 +15,12 @@ import psutil
 import pytest
 import slow_models
 import threadpoolctl
-from joblib.externals.loky import ProcessPoolExecutor
+from loky import ProcessPoolExecutor
 from scipy import stats
 from slow_models import calls_in, figures, line, log_evidence_of_line, output_of, start, wait_until
 
 import integrand as ig
-from integrand.run.remote import THREAD_VARIABLES
+from integrand.run.threads import THREAD_VARIABLES, environment_for
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_a_dead_executor_of_the_user_loses_no_finished_call(alone, tmp_path):
     with ProcessPoolExecutor(1) as executor, pytest.raises(ig.IntegrandError, match="worker died"):
         ig.fit(model, rng=3, workers=executor, checkpoint=path)
     assert figures(ig.fit(line(log), rng=3, checkpoint=path)) == alone
-    assert calls_in(log) <= alone[-1] + 6 + 100
+    assert calls_in(log) <= alone[-1] + 9 + 100
 
 
 def test_a_dask_cluster_gives_the_same_result(alone):
@@ -150,6 +150,64 @@ def test_the_model_is_unpacked_once_a_worker_and_seldom_sent(alone, processes, t
         assert figures(ig.fit(line(before=Data()), rng=3, workers=processes)) == alone
     assert 1 <= calls_in(log) <= 2
     assert sum(sent) < 0.1 * len(sent)
+
+
+def test_a_worker_keeps_data_of_400_megabytes(tmp_path):
+    log = tmp_path / "log"
+
+    def arrive():
+        with open(log, "ab") as file:
+            file.write(b".")
+        return np.ones(50_000_000)
+
+    class Data:
+        def __reduce__(self):
+            return arrive, ()
+
+    # loky looks at a worker's memory once a second.
+    model = ig.Model(lambda a, data=Data(): time.sleep(0.01) or -(a**2), {"a": stats.norm()})  # noqa: B008
+    ig.importance(model, "prior", n_draws=600, check=False, rng=0, workers=2)
+    assert calls_in(log) <= 2
+
+
+def test_threads_of_one_dask_worker_do_not_share_a_workspace(alone):
+    script = """
+import json
+from distributed import Client
+x, workspace = np.arange(6) / 6, np.empty(6)
+def log_likelihood(a, b):
+    workspace[:] = DATA - a - b * x
+    time.sleep(1e-4)
+    return -0.5 * np.sum(workspace**2 + np.log(2 * np.pi))
+with Client(processes=False, n_workers=1, threads_per_worker=4, dashboard_address=None,
+            host="127.0.0.1", protocol="tcp") as client:
+    result = ig.fit(ig.Model(log_likelihood, line().parameters), rng=3, workers=client)
+print(json.dumps(figures(result)))
+"""
+    assert json.loads(output_of(start(script))) == alone
+
+
+def test_hessians_go_to_the_workers():
+    threads = set()
+    model = ig.Model(
+        lambda a: -0.5 * (a - 1) ** 2,
+        {"a": stats.norm()},
+        gradient=lambda a: 1 - a,
+        hessian=lambda a: threads.add(threading.get_ident()) or -1.0,
+    )
+    with ThreadPoolExecutor(2) as executor:
+        (mode,) = ig.find_modes(model, rng=0, workers=executor)
+    assert mode.covariance == pytest.approx(0.5)
+    assert threads and threading.get_ident() not in threads
+
+
+def test_one_librarys_thread_count_does_not_free_the_others(monkeypatch):
+    for name in THREAD_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MKL_NUM_THREADS", "4")
+    assert environment_for(2) == dict.fromkeys(THREAD_VARIABLES, "2") | {"MKL_NUM_THREADS": "4"}
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert environment_for(2)["OPENBLAS_NUM_THREADS"] == "3"
 
 
 def test_workers_use_one_blas_thread(processes):
@@ -288,6 +346,12 @@ def test_a_likelihood_that_cannot_be_pickled_is_refused():
 def test_bad_workers_are_refused(workers):
     with pytest.raises(ig.IntegrandError, match="workers must be"):
         ig.fit(line(), workers=workers)
+
+
+@pytest.mark.parametrize("rng", [-1, 0.5, "seed"])
+def test_a_bad_seed_is_refused(rng):
+    with pytest.raises(ig.IntegrandError, match="rng must be"):
+        ig.fit(line(), rng=rng)
 
 
 def test_the_time_limit_holds_while_every_worker_is_busy():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from integrand.model.density import join_entries
 from integrand.records import Array
 from integrand.run.batch import Batch
 from integrand.run.checkpoint import Checkpoint
+from integrand.run.identity import claim
 from integrand.run.journal import Journal
 from integrand.run.target import Target
 
@@ -59,12 +61,13 @@ def resume(run: Run, checkpoint: Checkpoint, hints: Array, n_starts: int | None)
         "n_starts": None if n_starts is None else int(n_starts),
     }
 
-    def log_likelihood(points: Array) -> Array:
-        batch = Batch(target.space.values(points), len(points))
+    def evaluate(points: Array, order: int) -> Array:
+        batch = Batch(target.space.values(points), len(points), order)
         return target.ledger.uncounted(target.model.likelihood, batch)
 
     target.enter("resuming")
-    checkpoint.claim(settings, log_likelihood)
+    entries = sum(math.prod(p.support.shape) for p in target.model.parameters.values())
+    claim(checkpoint, settings, entries, evaluate)
     target.ledger.checkpoint = checkpoint
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from integrand.errors import ModelError, OptionError, UnreliableError
+from integrand.model.joint import JointSpace
 from integrand.model.model import Model
 from integrand.records import Array
 from integrand.run.clock import Clock
@@ -70,9 +71,13 @@ def require_count(**options: Any) -> None:
 
 
 def _as_seed(rng: Seed) -> int:
-    if isinstance(rng, numbers.Integral):
-        return int(rng)
-    return int(np.random.default_rng(rng).integers(2**63))
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise OptionError(
+            f"rng must be a non-negative integer, a NumPy generator or None, not {rng!r}."
+        ) from None
+    return int(rng if isinstance(rng, numbers.Integral) else generator.integers(2**63))
 
 
 @contextmanager
@@ -93,6 +98,9 @@ def running(
     seed, bar, clock = _as_seed(rng), Progress(progress), Clock(max_seconds)
     target = Target(model, min(max_calls, UNLIMITED_CALLS), bar)
     target.ledger.clock = clock
+    if isinstance(target.space, JointSpace):
+        # They are made once for a model, and counted in each run, so that a seed repeats exactly.
+        target.ledger.calls = target.space.chart.pilot_calls
     if target.dim > MAX_DIMENSION:
         raise ModelError(
             f"The model has {target.dim:,} free parameters, and the limit is {MAX_DIMENSION}. "

@@ -21,22 +21,23 @@ DOUBLE_ALLOWANCE, SINGLE_ALLOWANCE = 1e-11, 4e-6
 
 @dataclass(frozen=True)
 class Batch:
-    """Values of the parameters at `count` points, and whether gradients are wanted there."""
+    """Values of the parameters at `count` points, and the highest derivative wanted there."""
 
     values: Values
     count: int
-    with_gradient: bool = False
+    order: int = 0
 
     def __getitem__(self, rows: Array) -> Batch:
         """Some of the points, in rising order."""
         if len(rows) == self.count:
             return self
-        return Batch({k: v[rows] for k, v in self.values.items()}, len(rows), self.with_gradient)
+        return Batch({k: v[rows] for k, v in self.values.items()}, len(rows), self.order)
 
     @property
     def width(self) -> int:
-        """The columns of a table of results: the log likelihood, then any gradient."""
-        return 1 + self.with_gradient * sum(value[0].size for value in self.values.values())
+        """The columns of a table of results: the log likelihood, any gradient, and any Hessian."""
+        entries = sum(value[0].size for value in self.values.values()) if self.order else 0
+        return sum(entries**order for order in range(self.order + 1))
 
     def describe(self, row: int) -> str:
         return describe(point_of(self.values, row))
@@ -44,20 +45,26 @@ class Batch:
 
 def tabulate(density: Density, batch: Batch) -> Array:
     """The table of results, of shape (count, width)."""
-    if not batch.with_gradient:
+    if batch.order == 0:
         return density(batch.values, batch.count)[:, None]
     found, gradients = density.with_gradient(batch.values, batch.count)
-    return np.column_stack([found, join_entries({k: gradients[k] for k in batch.values})])
+    columns = [found, join_entries({k: gradients[k] for k in batch.values})]
+    if batch.order == 2:
+        columns.append(density.hessian(batch.values, batch.count).reshape(batch.count, -1))
+    return np.column_stack(columns)
 
 
 def tabulate_for_a_spell(density: Density, batch: Batch) -> Array:
     """The table for the first points: as many as a one-point function manages in a short time."""
-    if density.is_batched:
+    if density.is_batched or batch.count == 1:
         return tabulate(density, batch)
-    end, rows = time.monotonic() + LONGEST_SPELL, list[Array]()
-    while len(rows) < batch.count and not (rows and time.monotonic() > end):
-        rows.append(tabulate(density, batch[np.array([len(rows)])]))
-    return np.vstack(rows)
+    end, tables = time.monotonic() + LONGEST_SPELL, []
+    for row in range(batch.count):
+        point = {name: value[row : row + 1] for name, value in batch.values.items()}
+        tables.append(tabulate(density, Batch(point, 1, batch.order)))
+        if time.monotonic() > end:
+            break
+    return np.concatenate(tables)
 
 
 def agree(one: Array, other: Array) -> Array:

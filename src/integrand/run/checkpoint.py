@@ -24,9 +24,6 @@ SETTINGS, CALLS = b"settings", struct.Struct("<II")  # the columns of a point, a
 SAME_POINT = 1e-9
 # In a batch of this size, which may be a sample, one call tests whether that shift is harmless.
 CHECKED_BATCH = 64
-# On resuming, the stored points at these ranks of the likelihood are evaluated again.
-CHECKED_RANKS = np.array([0.0, 0.1, 0.5, 0.8])
-SAME_SETTING = 1e-9
 
 
 class Checkpoint:
@@ -42,13 +39,14 @@ class Checkpoint:
             else:
                 groups.setdefault(CALLS.unpack_from(record), []).append(record[CALLS.size :])
         if groups and self.settings is None:
-            raise self._refusal("has lost its description of the model")
-        self._calls: dict[int, tuple[Array, Array, Array]] = {}
+            raise self.refusal("has lost its description of the model")
+        # The numbers, points and results, by the width of the results.
+        self.calls: dict[int, tuple[Array, Array, Array]] = {}
         for (dim, width), records in groups.items():
             rows = np.frombuffer(b"".join(records), "<f8").reshape(-1, 1 + dim + width)
             rows = rows[np.argsort(rows[:, 0], kind="stable")]
-            self._calls[width] = rows[:, 0].astype(int), rows[:, 1 : 1 + dim], rows[:, 1 + dim :]
-        self._numbers = np.unique(np.concatenate([[], *(c[0] for c in self._calls.values())]))
+            self.calls[width] = rows[:, 0].astype(int), rows[:, 1 : 1 + dim], rows[:, 1 + dim :]
+        self._numbers = np.unique(np.concatenate([[], *(c[0] for c in self.calls.values())]))
 
     @property
     def stored(self) -> int:
@@ -58,28 +56,8 @@ class Checkpoint:
     def ahead_of(self, number: int) -> int:
         return self.stored - int(np.searchsorted(self._numbers, number))
 
-    def claim(self, settings: Mapping[str, Any], log_likelihood: Callable[[Array], Array]) -> None:
-        """Start a new file, or make sure that the old one is from this very run."""
-        if self.settings is None:
-            self.journal.append(SETTINGS + json.dumps(settings).encode())
-            return
-        for name, value in json.loads(json.dumps(settings)).items():
-            if not _same(stored := self.settings.get(name), value):
-                shown = f", {stored}," if len(str(stored)) < 40 else ""
-                raise self._refusal(f"is from a run whose {name}{shown} differs from this one's")
-        if 1 not in self._calls:
-            return
-        _, points, table = self._calls[1]
-        order = np.argsort(-table[:, 0])
-        finite, others = np.split(order, [np.count_nonzero(table[:, 0] > -np.inf)])
-        ranks = (CHECKED_RANKS * len(finite)).astype(int)[: len(finite)]
-        rows = np.unique(np.concatenate([finite[ranks], others[:1]]))
-        then, now = table[rows, 0], log_likelihood(points[rows])
-        if not (same := agree(then, now)).all():
-            raise self._refusal(
-                f"is from another likelihood or other data: a point that gave "
-                f"{then[same.argmin()]:.12g} now gives {now[same.argmin()]:.12g}"
-            )
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        self.journal.append(SETTINGS + json.dumps(settings).encode())
 
     def recall(
         self, first: int, points: Array, table: Array, log_likelihood: Callable[[Array], Array]
@@ -89,8 +67,8 @@ class Checkpoint:
         `first` is the number of the first point's call, and `log_likelihood` evaluates rows anew.
         """
         shift = np.full(len(points), np.inf)
-        if table.shape[1] in self._calls:
-            numbers, stored, results = self._calls[table.shape[1]]
+        if table.shape[1] in self.calls:
+            numbers, stored, results = self.calls[table.shape[1]]
             span = np.arange(*np.searchsorted(numbers, [first, first + len(points)]))
             rows = numbers[span] - first
             gaps = (np.abs(stored[span] - points[rows]) / (1 + np.abs(points[rows]))).max(
@@ -115,16 +93,8 @@ class Checkpoint:
         rows = np.column_stack([numbers, points, table]).astype("<f8")
         self.journal.append(CALLS.pack(points.shape[1], table.shape[1]) + rows.tobytes())
 
-    def _refusal(self, why: str) -> OptionError:
+    def refusal(self, why: str) -> OptionError:
         return OptionError(
             f"The checkpoint {self.journal.name} {why}. It was left as it is. Give another path, "
             "or delete it to start afresh."
         )
-
-
-def _same(stored: Any, value: Any) -> bool:
-    if isinstance(stored, list) and isinstance(value, list):
-        return len(stored) == len(value) and all(map(_same, stored, value))
-    if isinstance(stored, float) and isinstance(value, float):
-        return bool(np.isclose(stored, value, SAME_SETTING, SAME_SETTING, equal_nan=True))
-    return bool(stored == value)

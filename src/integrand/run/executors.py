@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 
 from integrand.adapters.extras import require
 from integrand.errors import OptionError
-from integrand.run.remote import THREAD_VARIABLES, attach_to, threads_are_chosen
+from integrand.run.remote import attach_to
+from integrand.run.threads import environment_for
 
 Workers: TypeAlias = Any  # None, a count, a `concurrent.futures` executor, or a Dask client
 
@@ -20,23 +21,25 @@ Workers: TypeAlias = Any  # None, a count, a `concurrent.futures` executor, or a
 ASSUMED_SIZE = 256
 # A Dask cluster can grow and shrink, so it is counted again after this many seconds.
 RECOUNT_SECONDS = 5.0
+# loky takes a worker that grows by 300 MB for a leak, and would replace each that gets large data.
+NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
 class LocalProcesses(Executor):
     """Processes on this machine, which start at the first task and can be started afresh."""
 
     def __init__(self, count: int) -> None:
-        self._joblib, self.num_workers = require("joblib"), count
+        self._loky, self.num_workers = require("loky"), count
         self._pool: Any = None
 
     def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._pool is None:
-            threads = str(max(self._joblib.cpu_count() // self.num_workers, 1))
-            self._pool = require("joblib.externals.loky").ProcessPoolExecutor(
+            threads = max(self._loky.cpu_count() // self.num_workers, 1)
+            self._pool = self._loky.ProcessPoolExecutor(
                 self.num_workers,
                 initializer=attach_to,
                 initargs=(os.getpid(),),
-                env={} if threads_are_chosen() else dict.fromkeys(THREAD_VARIABLES, threads),
+                env=environment_for(threads) | NO_RECYCLING,
             )
         return self._pool.submit(function, *args, **kwargs)
 
@@ -61,7 +64,7 @@ def executor_for(workers: Workers) -> Iterator[Executor | None]:
         )
     elif (count := int(workers)) < 1 and count != -1:
         raise OptionError(f"workers must be at least 1, or -1 for all cores, not {workers}.")
-    elif (count := require("joblib").cpu_count() if count == -1 else count) == 1:
+    elif (count := require("loky").cpu_count() if count == -1 else count) == 1:
         yield None
     else:
         with LocalProcesses(count) as processes:

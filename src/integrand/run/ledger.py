@@ -6,11 +6,12 @@ import math
 import time
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from integrand.model.density import Density
+from integrand.model.functions import MAX_BATCH
 from integrand.records import Array
 from integrand.run.batch import LONGEST_SPELL, Batch, tabulate, tabulate_for_a_spell
 from integrand.run.checkpoint import Checkpoint
@@ -22,6 +23,8 @@ from integrand.run.progress import Progress
 SAMPLING, CHAINS = "sampling", "running chains"
 # A closing stage that misjudged its pace may overrun the limit by this share, to keep its sample.
 GRACE = 0.1
+# A torn record loses all its calls, so those of a one-point function are kept this many at a time.
+LARGEST_RECORD = 128
 
 
 class OutOfCalls(Exception):  # noqa: N818
@@ -77,39 +80,39 @@ class Ledger:
             self.is_short_of_time = False
             raise OutOfCalls
 
-    def is_spread(self, density: Density) -> bool:
-        return self.pool is not None and self.pool.density is density
-
     def call(self, density: Density, points: Array, batch: Batch) -> Array:
         """The table of a batch: from the checkpoint where it has one, and otherwise computed."""
         first, checkpoint = self.calls, self.checkpoint
         table, missing = np.empty((batch.count, batch.width)), np.arange(batch.count)
         if checkpoint is not None:
-            missing = checkpoint.recall(
-                first, points, table, lambda rows: self.uncounted(density, batch[rows])
-            )
+
+            def log_likelihood(rows: Array) -> Array:
+                return self.uncounted(density, replace(batch[rows], order=0))[:, 0]
+
+            missing = checkpoint.recall(first, points, table, log_likelihood)
             self.calls += batch.count - len(missing)
-        if len(missing):
-            self._require_time()
-            with closing(self._pieces(density, batch, missing)) as pieces:
-                for rows, found in pieces:
-                    table[rows] = found
-                    if checkpoint is not None and len(rows):
-                        checkpoint.keep(first + rows, points[rows], found)
-                    self.calls += len(rows)
-                    self.progress.show(self.calls, self._seconds_for)
-                    if self.calls < first + batch.count:
-                        self._require_time()
-            if self.pool is not None and self.is_spread(density) and len(missing) == batch.count:
-                self.pool.compare(batch, table)
+        if len(missing) == 0:
+            return table
+        self._require_time()
+        with closing(self._pieces(density, batch, missing)) as pieces:
+            for rows, found in pieces:
+                table[rows] = found
+                if checkpoint is not None and len(rows):
+                    checkpoint.keep(first + rows, points[rows], found)
+                self.calls += len(rows)
+                self.progress.show(self.calls, self._seconds_for)
+                if self.calls < first + batch.count:
+                    self._require_time()
+        if (pool := self._pool_for(density)) and len(missing) == batch.count:
+            pool.compare(batch, table)
         return table
 
     def uncounted(self, density: Density, batch: Batch) -> Array:
-        """The log likelihood at points that check a checkpoint, and are no part of the run."""
-        batch, found = Batch(batch.values, batch.count), np.empty(batch.count)
-        for rows, table in self._pieces(density, batch, np.arange(batch.count)):
-            found[rows] = table[:, 0]
-        return found
+        """The table at points that check a checkpoint, and are no part of the run."""
+        table = np.empty((batch.count, batch.width))
+        for rows, found in self._pieces(density, batch, np.arange(batch.count)):
+            table[rows] = found
+        return table
 
     @property
     def _is_timed(self) -> bool:
@@ -137,16 +140,22 @@ class Ledger:
                 self.is_short_of_time = True
                 raise OutOfCalls
 
+    def _pool_for(self, density: Density) -> Pool | None:
+        return self.pool if self.pool is not None and self.pool.density is density else None
+
     def _pieces(
         self, density: Density, batch: Batch, rows: Array
     ) -> Generator[tuple[Array, Array], None, None]:
-        if self.pool is not None and self.is_spread(density):
-            yield from self.pool.finished(batch, rows)
+        if pool := self._pool_for(density):
+            yield from pool.finished(batch, rows)
             return
         # Watching the time after each point costs some microseconds, so it needs a reason.
         work = tabulate_for_a_spell if self.checkpoint or self._is_timed else tabulate
+        most = LARGEST_RECORD if self.checkpoint else MAX_BATCH
         while len(rows):
-            size = len(rows) if density.is_batched else self.clock.calls_in(LONGEST_SPELL)
+            size = (
+                MAX_BATCH if density.is_batched else min(self.clock.calls_in(LONGEST_SPELL), most)
+            )
             started = time.monotonic()
             table = work(density, batch[rows[:size]])
             self.clock.record(len(table), time.monotonic() - started)

@@ -3,39 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import math
+import queue
 import uuid
-from collections import deque
 from collections.abc import Generator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    Executor,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
-from contextlib import nullcontext
-from typing import Any, NoReturn
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from integrand.adapters.extras import require
 from integrand.errors import IntegrandError, ModelError
 from integrand.model.density import Density
-from integrand.model.functions import MAX_BATCH
 from integrand.records import Array
+from integrand.run.backlog import Backlog
 from integrand.run.batch import Batch, agree, tabulate
 from integrand.run.clock import Clock
 from integrand.run.executors import Census, LocalProcesses
-from integrand.run.remote import Reply, Task, process_name, serve, threads_are_chosen
+from integrand.run.remote import Reply, Task, process_name, serve
+from integrand.run.threads import unchosen_libraries
 
-# A shorter task is mostly overhead, and a longer one leaves other workers idle at a batch's end.
-SHORTEST_TASK, LONGEST_TASK = 0.003, 0.1
-# A vectorised function gets a few pieces a worker, unless they would be smaller than this.
-PIECES_A_WORKER, SMALL_PIECE = 4, 32
-# Points that were in flight at this many deaths are tried alone, and at twice as many, blamed.
-SUSPICIOUS_DEATHS = 2
 # While nothing comes back, the progress bar and the time limit get a look this often.
 HEARTBEAT_SECONDS = 0.25
 
@@ -45,95 +31,22 @@ class Pool:
 
     def __init__(self, executor: Executor, density: Density, clock: Clock) -> None:
         self.executor, self.density, self.clock = executor, density, clock
-        self.census, self._key, self._numbers = (
-            Census(executor),
-            uuid.uuid4().hex,
-            itertools.count(),
-        )
-        self._is_shared = isinstance(executor, ThreadPoolExecutor)
+        self.census, self.lacking = Census(executor), set[str]()  # who has asked for the model
+        self._key, self._numbers, self._sender = uuid.uuid4().hex, itertools.count(), process_name()
+        self._is_shared = self._is_compared = isinstance(executor, ThreadPoolExecutor)
         self._model = density if self._is_shared else _pickled(density)
-        self._threads = require("threadpoolctl").ThreadpoolController()
-        self._lacking: set[str] = set()  # workers that have asked for the model
-        self._is_compared = self._is_shared
+        self._libraries = unchosen_libraries()
 
     def finished(self, batch: Batch, rows: Array) -> Generator[tuple[Array, Array], None, None]:
         """Some rows of the batch and their table, as they come back. Both may be empty."""
-        waiting, deaths = deque(self._pieces(batch.count, rows)), np.zeros(batch.count, int)
-        flying: dict[Future[Reply], tuple[Array, bool]] = {}
         # Workers that are threads of this process share its BLAS.
-        with nullcontext() if threads_are_chosen() else self._threads.limit(limits=1):
-            try:
-                while waiting or flying:
-                    death = self._submit(batch, waiting, flying, deaths)
-                    done = wait(flying, HEARTBEAT_SECONDS, FIRST_COMPLETED).done
-                    if not done:
-                        yield rows[:0], np.empty((0, batch.width))
-                    failures = []
-                    for future in done:
-                        if isinstance(failure := future.exception(), BrokenExecutor):
-                            death = failure
-                            continue
-                        piece, reply = flying.pop(future)[0], future.result()
-                        if reply.failure:
-                            failures.append((batch[piece], reply.failure))
-                        elif reply.table is None:
-                            self._lacking.add(reply.worker)
-                            waiting.appendleft(piece)
-                        else:
-                            self._lacking.discard(reply.worker)
-                            self.clock.record(count := len(reply.table), reply.seconds)
-                            waiting.extendleft([piece[count:]] if count < len(piece) else [])
-                            yield piece[:count], reply.table
-                    if failures:
-                        self._raise_here(*failures[0])
-                    if death is not None:
-                        self._recover(death, batch, waiting, flying, deaths)
-            finally:
-                # Killing loky's workers trips over futures that were cancelled.
-                for future in () if isinstance(self.executor, LocalProcesses) else flying:
-                    future.cancel()
+        with self._libraries.limit(limits=1):
+            yield from _Round(self, batch, rows).finished()
 
-    def _pieces(self, count: int, rows: Array) -> list[Array]:
-        """A vectorised function may round by its batch, so its pieces never depend on timing."""
-        if not self.density.is_batched:
-            return [rows]
-        share = math.ceil(count / self.census.size)
-        size = min(math.ceil(share / np.clip(share // SMALL_PIECE, 1, PIECES_A_WORKER)), MAX_BATCH)
-        return np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
-
-    def _submit(
-        self,
-        batch: Batch,
-        waiting: deque[Array],
-        flying: dict[Future[Reply], tuple[Array, bool]],
-        deaths: Array,
-    ) -> BaseException | None:
-        """Keep a task running and one queued for each worker. Returns what broke the executor."""
-        size, left = self.census.size, sum(map(len, waiting))
-        is_suspicious = any(deaths[piece[0]] >= SUSPICIOUS_DEATHS for piece in waiting)
-        # With no queue, the model goes to the one worker that is idle for the lack of it.
-        is_sending = self._lacking or any(has_model for _, has_model in flying.values())
-        while waiting and len(flying) < (1 if is_suspicious else size if is_sending else 2 * size):
-            piece = waiting.popleft()
-            if not self.density.is_batched:
-                count = 1 if is_suspicious else self._task_size(left / (2 * size))
-                waiting.extendleft([piece[count:]] if count < len(piece) else [])
-                piece = piece[:count]
-            has_model = bool(self._lacking and self._lacking.pop())
-            model = self._model if has_model or self._is_shared else None
-            task = Task(self._key, next(self._numbers), batch[piece], process_name(), model)
-            try:
-                flying[self.executor.submit(serve, task)] = piece, has_model
-            except BrokenExecutor as death:
-                waiting.appendleft(piece)
-                return death
-            left -= len(piece)
-        return None
-
-    def _task_size(self, share: float) -> int:
-        """Tasks shrink as a batch ends (Polychronopoulos and Kuck 1987, IEEE Trans. Comput. 36)."""
-        fewest, most = self.clock.calls_in(SHORTEST_TASK), self.clock.calls_in(LONGEST_TASK)
-        return min(max(int(share), fewest), most)
+    def submit(self, batch: Batch, with_model: bool) -> Future[Reply]:
+        model = self._model if with_model or self._is_shared else None
+        task = Task(self._key, next(self._numbers), batch, self._sender, model)
+        return self.executor.submit(serve, task)
 
     def compare(self, batch: Batch, table: Array) -> None:
         """Once, check that the workers' copy of the model is the one in this process."""
@@ -150,39 +63,115 @@ class Pool:
                 "Bind such data with a closure or functools.partial."
             )
 
+
+class _Flight(NamedTuple):
+    rows: Array
+    addressee: str  # the worker for which it carries the model, if any
+
+
+class _Round:
+    """One batch on its way through a pool."""
+
+    def __init__(self, pool: Pool, batch: Batch, rows: Array) -> None:
+        self.pool, self.batch = pool, batch
+        self.backlog = Backlog(rows, batch.count, pool.density.is_batched, pool.census.size)
+        self.flying: dict[Future[Reply], _Flight] = {}
+        self.addressees: set[str] = set()
+        self.landed: queue.SimpleQueue[Future[Reply]] = queue.SimpleQueue()
+
+    def finished(self) -> Generator[tuple[Array, Array], None, None]:
+        try:
+            while self.backlog or self.flying:
+                try:
+                    self._send()
+                    yield self._receive()
+                except BrokenExecutor as death:
+                    yield from self._salvaged()
+                    self._restart(death)
+                except Exception:
+                    yield from self._salvaged()
+                    raise
+        finally:
+            # Killing loky's workers trips over futures that were cancelled.
+            for future in () if isinstance(self.pool.executor, LocalProcesses) else self.flying:
+                future.cancel()
+
+    def _send(self) -> None:
+        """Keep a task running and one queued for each worker."""
+        pool, workers = self.pool, self.pool.census.size
+        while self.backlog and len(self.flying) < self._room(workers):
+            rows = self.backlog.take(workers, pool.clock)
+            addressee = pool.lacking.pop() if pool.lacking else ""
+            try:
+                future = pool.submit(self.batch[rows], with_model=bool(addressee))
+            except BrokenExecutor:
+                self.backlog.put_back(rows)
+                raise
+            self.flying[future] = _Flight(rows, addressee)
+            if addressee:
+                self.addressees.add(addressee)
+            future.add_done_callback(self.landed.put)
+
+    def _room(self, workers: int) -> int:
+        if self.backlog.is_suspicious:
+            return 1
+        # With no queue, the model goes to the one worker that is idle for the lack of it.
+        return workers if self.pool.lacking or self.addressees else 2 * workers
+
+    def _receive(self) -> tuple[Array, Array]:
+        nothing = np.empty(0, int), np.empty((0, self.batch.width))
+        try:
+            future = self.landed.get(timeout=HEARTBEAT_SECONDS)
+        except queue.Empty:
+            return nothing
+        reply = future.result()
+        if reply.failure:
+            self._raise_here(self.batch[self.flying[future].rows], reply.failure)
+        rows, addressee = self.flying.pop(future)
+        self.addressees.discard(addressee)
+        if reply.table is None:
+            if reply.lacking not in self.addressees:
+                self.pool.lacking.add(reply.lacking)
+            self.backlog.put_back(rows)
+            return nothing
+        self.pool.clock.record(len(reply.table), reply.seconds)
+        return self._accepted(rows, reply.table)
+
+    def _accepted(self, rows: Array, table: Array) -> tuple[Array, Array]:
+        self.backlog.put_back(rows[len(table) :])
+        return rows[: len(table)], table
+
+    def _salvaged(self) -> Generator[tuple[Array, Array], None, None]:
+        """What the other workers had finished when one failed."""
+        for future in [f for f in self.flying if f.done() and not f.cancelled()]:
+            if future.exception() is None and (table := future.result().table) is not None:
+                yield self._accepted(self.flying.pop(future).rows, table)
+
     def _raise_here(self, piece: Batch, traceback: str) -> NoReturn:
         """Repeat a failed call in this process, so that the user gets their own exception."""
-        tabulate(self.density, piece)
+        tabulate(self.pool.density, piece)
         raise ModelError(f"The likelihood works in this process, but not on a worker:\n{traceback}")
 
-    def _recover(
-        self,
-        death: BaseException,
-        batch: Batch,
-        waiting: deque[Array],
-        flying: dict[Future[Reply], tuple[Array, bool]],
-        deaths: Array,
-    ) -> None:
+    def _restart(self, death: BaseException) -> None:
         """Start new processes, and give them what the old ones had not finished."""
-        if not isinstance(self.executor, LocalProcesses):
+        if not isinstance(self.pool.executor, LocalProcesses):
             raise IntegrandError(
                 "A worker died, and its executor takes no more work. Start another. With "
                 "checkpoint=, fit carries on from the calls that had finished."
             ) from death
-        self.executor.shutdown()
-        self._lacking.clear()
-        for future in [f for f in flying if not f.done() or f.exception() is not None]:
-            piece = flying.pop(future)[0]
-            deaths[piece] += 1
-            waiting.appendleft(piece)
-        if deaths.max() >= 2 * SUSPICIOUS_DEATHS:
+        self.pool.executor.shutdown()
+        for flight in self.flying.values():
+            self.backlog.put_back(flight.rows, after_death=True)
+        self.flying, self.addressees, self.pool.lacking = {}, set(), set()
+        self.landed = queue.SimpleQueue()
+        if (row := self.backlog.culprit) is not None:
             raise ModelError(
-                f"Worker processes keep dying at or near {batch.describe(int(deaths.argmax()))}. "
+                f"Worker processes keep dying at or near {self.batch.describe(row)}. "
                 "The likelihood crashes there, or runs out of memory."
             ) from death
 
 
-def _pickled(density: Density) -> Any:
+def _pickled(density: Density) -> bytes:
     cloudpickle = require("cloudpickle")
     try:
         return cloudpickle.dumps(density)

@@ -1,4 +1,4 @@
-"""What happens inside a worker."""
+"""What happens inside a worker. It imports no SciPy, which would cost each a second."""
 
 from __future__ import annotations
 
@@ -13,25 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from integrand.adapters.extras import require
 from integrand.model.density import Density
 from integrand.records import Array
 from integrand.run.batch import Batch, tabulate_for_a_spell
+from integrand.run.threads import keep_to_one_thread
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
 # A worker may serve several runs at once. It forgets the model that it has used least recently.
 MODELS_KEPT = 4
 WATCH_SECONDS = 0.5
-
-_models: dict[str, Density] = {}
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,12 +36,24 @@ class Task:
 
 @dataclass(frozen=True)
 class Reply:
-    """Results for the first points of a task, a traceback, or neither if the model is missing."""
+    """Results for the first points of a task, a traceback, or a worker that lacks the model."""
 
-    worker: str
     table: Array | None = None
     seconds: float = 0.0
     failure: str = ""
+    lacking: str = ""
+
+
+class _Shelf(threading.local):
+    """Each thread has its own copies, since a likelihood may write to a workspace that it holds."""
+
+    def __init__(self) -> None:
+        self.models: dict[str, Density] = {}
+
+
+_shelf = _Shelf()
+# Threads that import one library's modules at the same time can deadlock.
+_loading = threading.Lock()
 
 
 def process_name() -> str:
@@ -62,33 +63,29 @@ def process_name() -> str:
 def serve(task: Task) -> Reply:
     try:
         if (density := _density_for(task)) is None:
-            return Reply(process_name())
+            return Reply(lacking=f"{process_name()}:{threading.get_ident()}")
         started = time.monotonic()
         with np.errstate(all="ignore"):
             table = tabulate_for_a_spell(density, task.batch)
     except Exception:  # noqa: BLE001 (as text, since an exception may not survive pickling)
-        return Reply(process_name(), failure=traceback.format_exc())
-    return Reply(process_name(), table, time.monotonic() - started)
+        return Reply(failure=traceback.format_exc())
+    return Reply(table, time.monotonic() - started)
 
 
 def _density_for(task: Task) -> Density | None:
     if isinstance(task.model, Density):
         return task.model
-    with _loading:
-        if task.key in _models:
-            _models[task.key] = _models.pop(task.key)
-        elif task.model is not None:
-            _models[task.key] = pickle.loads(task.model)
-            if len(_models) > MODELS_KEPT:
-                del _models[next(iter(_models))]
-            if task.sender != process_name() and not threads_are_chosen():
-                require("threadpoolctl").threadpool_limits(1)
-        return _models.get(task.key)
-
-
-def threads_are_chosen() -> bool:
-    """Whether this process's environment says how many threads BLAS may use."""
-    return any(name in os.environ for name in THREAD_VARIABLES)
+    models = _shelf.models
+    if task.key in models:
+        models[task.key] = models.pop(task.key)
+    elif task.model is not None:
+        with _loading:
+            if task.sender != process_name():
+                keep_to_one_thread()
+            models[task.key] = pickle.loads(task.model)
+        if len(models) > MODELS_KEPT:
+            del models[next(iter(models))]
+    return models.get(task.key)
 
 
 def attach_to(parent: int) -> None:

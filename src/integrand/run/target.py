@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from integrand.errors import ModelError
 from integrand.model.density import Density, join_entries, split_entries
-from integrand.model.functions import MAX_BATCH
 from integrand.model.model import Model
 from integrand.model.space import MAP_STEP, Scale, describe, point_of
 from integrand.records import Array, Values
-from integrand.run.batch import Batch
+from integrand.run.batch import Batch, tabulate
 from integrand.run.ledger import Ledger, OutOfCalls
 from integrand.run.progress import Progress
 
@@ -26,17 +24,8 @@ SENTINEL = -1e100
 FAR_OUT = 6.0
 # The latest undefined points are kept, to tell afterwards whether any lie near the mass.
 UNDEFINED_KEPT = 4096
-# For a one-point function, this many points at a time are mapped to their values.
-POINTS_PER_PART = 128
-
-
-class _Part(NamedTuple):
-    """The points of part of a batch that the priors admit."""
-
-    rows: Array
-    points: Array
-    values: Values
-    log_weight: Array
+# A batch with more numbers than this goes in parts, which bounds the memory of the priors' maps.
+MOST_ENTRIES = 2**22
 
 
 class Target:
@@ -104,23 +93,25 @@ class Target:
         return describe(point_of(self.space.values(point[None]), 0))
 
     def __call__(self, z: Array) -> Array:
-        return self._evaluate(z, with_gradient=False)[0]
+        return self._evaluate(z, order=0)[0]
 
     def with_gradient(self, z: Array) -> tuple[Array, Array]:
         """The log density and its gradient, at one call a point. It needs `has_gradient`."""
-        return self._evaluate(z, with_gradient=True)
+        return self._evaluate(z, order=1)
 
     def gradient_near(self, centre: Array) -> Callable[[Array], Array]:
         """The gradient to first order about a point, from the model's own Hessian."""
         self.ledger.require(1)
-        self.ledger.calls += 1
-        values = self.space.values(centre[None])
-        slope = sum(join_entries(d.with_gradient(values, 1)[1]) for d in self.densities)
-        hessian = sum(density.hessian(values, 1)[0] for density in self.densities)
+        batch = Batch(self.space.values(centre[None]), 1, order=2)
+        table = self.ledger.call(self.model.likelihood, centre[None], batch)
+        table += sum(tabulate(prior, batch) for prior in self.densities[1:])
+        origin = join_entries(batch.values)
+        slope, hessian = np.split(table[0, 1:], [origin.size])
 
         def gradient(z: Array) -> Array:
-            shift = join_entries(self.space.values(z)) - join_entries(values)
-            return self.space.pull_back(z, split_entries(slope + shift @ hessian, values))
+            shift = join_entries(self.space.values(z)) - origin
+            slopes = slope + shift @ hessian.reshape(origin.size, origin.size)
+            return self.space.pull_back(z, split_entries(slopes, batch.values))
 
         return gradient
 
@@ -129,51 +120,34 @@ class Target:
         batch = Batch(self.space.values(z), len(z))
         return self.ledger.call(self.model.likelihood, z, batch)[:, 0]
 
-    def _evaluate(self, z: Array, with_gradient: bool) -> tuple[Array, Array]:
+    def _evaluate(self, z: Array, order: int) -> tuple[Array, Array]:
         self.ledger.require(len(z))
-        log_density, gradient = np.full(len(z), -np.inf), np.zeros(z.shape if with_gradient else 0)
-        for part, table in self._tables(z, with_gradient):
-            if with_gradient:
-                terms, gradient[part.rows] = self._terms_with_gradient(part, table)
-            else:
-                terms = [table[:, 0], *(d(part.values, len(table)) for d in self.densities[1:])]
-            total = part.log_weight + self._screened(terms, part.points)
-            log_density[part.rows] = np.where(total > SENTINEL, total, -np.inf)
+        log_density, gradient = np.full(len(z), -np.inf), np.zeros(z.shape if order else 0)
+        size = MOST_ENTRIES // max(self.dim, 1)
+        for start in range(0, len(z), size):
+            part = slice(start, start + size)
+            self._fill(z[part], order, log_density[part], gradient[part])
         return log_density, gradient
 
-    def _tables(self, z: Array, with_gradient: bool) -> Iterator[tuple[_Part, Array]]:
-        """Each part, with what the likelihood returns for it. Workers get all parts at once."""
-        likelihood = self.model.likelihood
-        if not self.ledger.is_spread(likelihood):
-            for part in self._parts(z):
-                batch = Batch(part.values, len(part.rows), with_gradient)
-                yield part, self.ledger.call(likelihood, part.points, batch)
-        elif parts := list(self._parts(z)):
-            points = np.concatenate([part.points for part in parts])
-            values = {k: np.concatenate([p.values[k] for p in parts]) for k in parts[0].values}
-            table = self.ledger.call(likelihood, points, Batch(values, len(points), with_gradient))
-            edges = np.cumsum([len(part.rows) for part in parts[:-1]], dtype=int)
-            yield from zip(parts, np.split(table, edges), strict=True)
+    def _fill(self, z: Array, order: int, log_density: Array, gradient: Array) -> None:
+        values, log_weight = self.space.transform(z)
+        if self._log_tilt is not None:
+            log_weight = log_weight + self._log_tilt(values, len(z))
+        rows = _finite_rows([log_weight, z, *values.values()])
+        z, values = z[rows], {name: value[rows] for name, value in values.items()}
+        if len(z) == 0:
+            return
+        table = self.ledger.call(self.model.likelihood, z, Batch(values, len(z), order))
+        if order:
+            terms, gradient[rows] = self._terms_with_gradient(z, values, table)
+        else:
+            terms = [table[:, 0], *(prior(values, len(z)) for prior in self.densities[1:])]
+        total = log_weight[rows] + self._screened(terms, z)
+        log_density[rows] = np.where(total > SENTINEL, total, -np.inf)
 
-    def _parts(self, z: Array) -> Iterator[_Part]:
-        size = MAX_BATCH if self.model.likelihood.is_batched else POINTS_PER_PART
-        for start in range(0, len(z), size):
-            part = z[start : start + size]
-            values, log_weight = self.space.transform(part)
-            if self._log_tilt is not None:
-                log_weight += self._log_tilt(values, len(part))
-            # The model never sees a point that the priors exclude, or whose values overflowed.
-            for value in values.values():
-                log_weight[~np.isfinite(value.reshape(len(part), -1)).all(1)] = -np.inf
-            rows = np.flatnonzero(np.isfinite(log_weight) & np.isfinite(part.sum(1)))
-            if len(rows) == 0:
-                continue
-            if len(rows) < len(part):
-                part, values = part[rows], {name: value[rows] for name, value in values.items()}
-            yield _Part(start + rows, part, values, log_weight[rows])
-
-    def _terms_with_gradient(self, part: _Part, table: Array) -> tuple[list[Array], Array]:
-        z, values = part.points, part.values
+    def _terms_with_gradient(
+        self, z: Array, values: Values, table: Array
+    ) -> tuple[list[Array], Array]:
         terms, total, rest = [table[:, 0]], split_entries(table[:, 1:], values), np.zeros(z.shape)
         for density in self.densities[1:]:
             if density.has_gradient:
@@ -194,9 +168,9 @@ class Target:
     def _screened(self, terms: list[Array], z: Array) -> Array:
         """The sum of the terms, with -inf where it is undefined."""
         total = terms[0] if len(terms) == 1 else np.where(terms[1] == -np.inf, -np.inf, sum(terms))
-        undefined = ~(total < np.inf)
-        if not undefined.any():
+        if total.max() < np.inf:
             return total
+        undefined = ~(total < np.inf)
         for density, term in zip(self.densities, terms, strict=True):
             infinite = undefined & (term == np.inf) & np.all(np.abs(z) < FAR_OUT, axis=1)
             if infinite.any():
@@ -207,3 +181,9 @@ class Target:
         self.ledger.undefined_count += int(undefined.sum())
         self.ledger.undefined = [*self.ledger.undefined, *z[undefined]][-UNDEFINED_KEPT:]
         return np.where(undefined, -np.inf, total)
+
+
+def _finite_rows(arrays: list[Array]) -> Array | slice:
+    """The model never sees a point that the priors exclude, or whose values overflowed."""
+    is_finite = np.isfinite(np.concatenate([a.reshape(len(a), -1) for a in arrays], axis=1))
+    return slice(None) if is_finite.all() else np.flatnonzero(is_finite.all(1))
