@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         thermodynamic,
         variational,
     )
+    from integrand.api.plotting import plot_comparison
     from integrand.api.priors.averaging import average
     from integrand.api.priors.sensitivity import sensitivity
     from integrand.api.result import Result
@@ -90,6 +91,7 @@ __all__ = [
     "maximum_likelihood",
     "ordered",
     "periodic",
+    "plot_comparison",
     "positive",
     "quadrature",
     "random_walk_logpdf",
@@ -123,6 +125,7 @@ _HOMES = {
     "marginalize": "latent",
     "ordered": "model.supports",
     "periodic": "model.univariate",
+    "plot_comparison": "api.plotting",
     "positive": "model.supports",
     "random_walk_logpdf": "latent",
     "real": "model.supports",

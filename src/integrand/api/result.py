@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -238,6 +238,26 @@ class Result:
         """
         return showing.exported(self, n, rng)
 
+    def plot(
+        self, kind: str = "marginals", *, names: str | Sequence[str] | None = None, ax: Any = None
+    ) -> Any:
+        """Draw the result with matplotlib, and return the axes: an array, if there are several.
+
+        Parameters
+        ----------
+        kind
+            `"marginals"`, with each median and central 95%. `"corner"`, with 68% and 95% contours.
+            `"approximation"`, a named method's marginals over the true ones. `"nodes"` of a
+            quadrature rule. `"weights"` of importance sampling. `"path"` of `thermodynamic`.
+        names
+            Parameters, deterministic quantities, latents, or entries such as `"beta[2]"`.
+        ax
+            The axes to draw on, as many as the plot has panels. By default there is a new figure.
+        """
+        from integrand.api.plotting import plotted  # It builds on this module.
+
+        return plotted(self, kind, names, ax)
+
     def report(self, format: Literal["text", "json"] = "text") -> str:
         """A methods paragraph with its references, or the same facts as a JSON document.
 
@@ -337,6 +357,7 @@ class Result:
             return quantity.log_size(k, float(median))
 
         with running(self.model, self._rng(), True, None) as run:
+            before = run.target.calls  # A model from another library starts at its pilot's calls.
             try:
                 return refined(
                     run.target,
@@ -348,7 +369,7 @@ class Result:
                     run.rng,
                 )
             finally:
-                self.calls += run.target.calls
+                self.calls += run.target.calls - before
 
     @quietly
     def _summary(

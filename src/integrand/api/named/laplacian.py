@@ -90,10 +90,11 @@ class LaplaceResult(Result):
         else:
             columns = quantity.over(self.points, self.weights)
             with running(self.model, self.seed, True, None) as run:
+                before = run.target.calls
                 value = np.array(
                     [self._ratio(run.target, quantity, *c) for c in enumerate(columns.T)]
                 )
-            self.calls += run.target.calls
+            self.calls += run.target.calls - before
         return against(self, np.reshape(value, quantity.shape), h, vectorized, tolerance, method)
 
     @quietly

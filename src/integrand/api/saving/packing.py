@@ -12,6 +12,7 @@ from integrand.api.named.grids import SparseResult
 from integrand.api.named.laplacian import LaplaceResult
 from integrand.api.named.weighting import ImportanceResult
 from integrand.api.nested_result import NestedResult
+from integrand.api.priors.storing import packed_priors
 from integrand.api.result import Result, quietly
 from integrand.engine.nested.pipeline import NestedOutcome
 from integrand.errors import OptionError
@@ -29,6 +30,7 @@ FIGURES = ("method", "log_integral", "error", "ess", "smallest_basin", "unseen_m
 def packed(result: Result) -> dict[str, Any]:
     content = _posterior(result) | {
         "prior_mass": result._prior_mass,
+        "priors": packed_priors(result),
         "modes": [{"point": m.point, "share": _estimate(m.share)} for m in result.modes],
         "reference": None if result.reference is None else packed(result.reference),
     }

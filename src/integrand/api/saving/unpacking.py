@@ -10,6 +10,7 @@ import numpy as np
 
 from integrand.api.named.grids import SparseResult
 from integrand.api.named.weighting import ImportanceResult
+from integrand.api.priors.storing import restore_priors
 from integrand.api.result import Result, quietly
 from integrand.api.saving.loaded import LoadedLaplaceResult, LoadedNestedResult, LoadedResult
 from integrand.api.saving.packing import FIGURES
@@ -33,6 +34,7 @@ FRONTS = {
 @quietly
 def unpacked(content: dict[str, Any]) -> Result:
     result, mass = _posterior(content), content["prior_mass"]
+    restore_priors(result.model, content.get("priors"))
     result.reference = content["reference"] and unpacked(content["reference"])
     result._prior_mass = mass if isinstance(mass, str) else tuple(mass)
     result.modes = [ModeShare(m["point"], _estimate(m["share"])) for m in content["modes"]]

@@ -15,6 +15,7 @@ from integrand.records import Array
 
 # Pass these with any text that holds a user's name, so that `$` and `_` are not read as TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+SMALL_TEXT: dict[str, Any] = {"fontsize": "small", **LITERAL}
 LINE_WIDTH = 28
 MOST_LINES = 3
 # In inches.
@@ -33,13 +34,14 @@ def one_axes(ax: Any, size: tuple[float, float] = SINGLE_SIZE) -> Any:
     return new_figure(size).add_subplot() if ax is None else given_axes(ax, 1)[0]
 
 
-def panels(ax: Any, count: int) -> Array:
+def panels(ax: Any, count: int, size: tuple[float, float] = PANEL_SIZE) -> Array:
     """Axes (count,): the user's, or a grid of them in a new figure."""
     if ax is not None or count == 1:
         return given_axes(one_axes(None) if ax is None else ax, count)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
-    figure = new_figure((columns * PANEL_SIZE[0], rows * PANEL_SIZE[1] + 0.4))
+    figure = new_figure((columns * size[0], rows * size[1] + 0.4))
+    figure.get_layout_engine().set(w_pad=0.12)
     return np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])
 
 
@@ -59,7 +61,10 @@ def wrapped(name: object, width: int = LINE_WIDTH) -> str:
     text, room = str(name), MOST_LINES * width
     if len(text) > room:
         text = f"{text[: room - width - 1]}…{text[-width:]}"
-    return "\n".join(textwrap.wrap(text, width))
+    if len(text) <= width:
+        return text
+    # Lines may break after an underscore.
+    return "\n".join(textwrap.wrap(text.replace("_", "_ "), width + 2)).replace("_ ", "_")
 
 
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[object], **options: Any) -> None:
@@ -67,3 +72,20 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[object], **options: 
     box = ax.legend(handles, ["?"] * len(handles), frameon=False, fontsize="small", **options)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=wrapped(name), **LITERAL)
+
+
+def key(ax: Any, handles: Sequence[Any], names: Sequence[str], is_own_figure: bool) -> None:
+    """A legend below a new figure, where it hides nothing, or else inside the user's axes."""
+    if is_own_figure:
+        legend(ax.figure, handles, names, loc="outside lower center", ncols=len(names))
+    else:
+        legend(ax, handles, names)
+
+
+def caption(axes: Any, text: str, colour: str, is_own_figure: bool) -> None:
+    """Put any text above a new figure, or else above the first of the user's axes."""
+    first = np.ravel(axes)[0]
+    if text and is_own_figure:
+        first.figure.suptitle(text, color=colour, **SMALL_TEXT)
+    elif text:
+        first.set_title(f"{text}\n", loc="left", color=colour, **SMALL_TEXT)

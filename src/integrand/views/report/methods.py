@@ -24,6 +24,10 @@ SENTENCES = {
         "({importance})."
     ),
     r"Pareto-smoothed": "The largest weights were replaced by a fitted Pareto tail ({pareto}).",
+    r", reweighted$": (
+        "The points were then reweighted by the ratio of a new prior to the old one, which was "
+        "checked to be bounded."
+    ),
     r"bridge sampling": (
         "The optimal bridge ({bridge}) joined posterior draws to draws of a fitted proposal."
     ),

@@ -73,6 +73,8 @@ def _figure(account: Account) -> str:
 
 def _cost(account: Account) -> str:
     cost = f"The likelihood was evaluated {account.calls:,} times"
+    if account.calls == 0:
+        cost = "This took no new evaluation of the likelihood"
     if math.isfinite(ess := account.outcome.ess):
         return f"{cost}, and the effective sample size is {ess:,.0f}."
     return f"{cost}."

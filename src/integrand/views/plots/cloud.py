@@ -1,0 +1,85 @@
+"""Weighted points, and the smooth density of one of their entries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from integrand.records import Array
+
+# An axis leaves out this share of the mass at each end, or more of a long tail.
+TAIL = 0.001
+CELLS = 1024
+# Finer detail than the usual smoothing leaves is kept where it exceeds this many standard errors.
+SIGNIFICANT = 4.5
+# The integral of the squared difference between unit normal kernels of widths one and two.
+DETAIL_ROUGHNESS = 0.0663
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Some entries of a posterior."""
+
+    name: str  # what it is, for a legend
+    entries: Array  # (n, k)
+    weights: Array  # (n,), positive and summing to one
+    ess: float  # infinite for a fine grid, which needs no smoothing
+
+    def distribution(self, column: int) -> tuple[Array, Array]:
+        """An entry's distinct values, and the share of the mass below the middle of each."""
+        values, tie = np.unique(self.entries[:, column], return_inverse=True)
+        masses = np.bincount(tie, self.weights)
+        return values, np.cumsum(masses) - masses / 2
+
+    def quantiles(self, column: int, levels: Sequence[float]) -> Array:
+        values, below = self.distribution(column)
+        return np.interp(levels, below, values)
+
+    def density(self, column: int, span: tuple[float, float]) -> tuple[Array, Array]:
+        """A curve over the part of a span that the points reach."""
+        values, below = self.distribution(column)
+        if (low := max(span[0], values[0])) >= (high := min(span[1], values[-1])):
+            return np.empty(0), np.empty(0)
+        if np.isinf(self.ess):
+            rows = (low <= values) & (values <= high)
+            return values[rows], np.gradient(below, values)[rows]
+        edges, step = np.linspace(low, high, CELLS + 1, retstep=True)
+        # Silverman's (1986) rule, for the interquartile range.
+        width = 0.8 * np.ptp(np.interp([0.25, 0.75], below, values)) / max(self.ess, 1) ** 0.2
+        masses = np.diff(np.interp(edges, values, below))
+        return edges[1:] - step / 2, _smoothed(
+            masses, min(width / step, CELLS / 4), self.ess
+        ) / step
+
+
+def _smoothed(masses: Array, width: float, ess: float) -> Array:
+    """A kernel estimate of this width in cells, with whatever finer detail is not noise.
+
+    That keeps a narrow mode narrow beside a broad one. It is wavelet thresholding (Donoho et al.
+    1996, Annals of Statistics 24, 508), with differences of normal kernels.
+    """
+    total = coarse = ndimage.gaussian_filter1d(masses, max(width, 1))
+    while (width := width / 2) > 0.5:
+        fine = ndimage.gaussian_filter1d(masses, width)
+        # A cell's count is taken to be at least one point within the kernel.
+        level = np.maximum(coarse, 1 / (width * max(ess, 1)))
+        is_real = (fine - coarse) ** 2 * ess * width > SIGNIFICANT**2 * DETAIL_ROUGHNESS * level
+        near = ndimage.maximum_filter1d(is_real.astype(float), int(12 * width) + 1)
+        total, coarse = total + ndimage.gaussian_filter1d(near, width) * (fine - coarse), fine
+    return np.maximum(total, 0)
+
+
+def span_of(clouds: Sequence[Cloud], column: int) -> tuple[float, float]:
+    """Limits that hold the central 95% of each cloud, and nearly all of a light-tailed one."""
+    first, low, high, last = np.transpose(
+        [cloud.quantiles(column, [TAIL, 0.025, 0.975, 1 - TAIL]) for cloud in clouds]
+    )
+    reach = np.where(high > low, (high - low) / 2, np.inf)
+    start, end = np.maximum(first, low - reach).min(), np.minimum(last, high + reach).max()
+    if start == end:  # One point holds all of the weight.
+        seen = np.concatenate([cloud.entries[:, column] for cloud in clouds])
+        start, end = seen.min(), seen.max()
+    return float(start), float(end)
