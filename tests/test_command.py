@@ -184,7 +184,9 @@ def test_a_name_cannot_drive_the_terminal(run):
 
 
 def test_an_improper_prior_can_be_declared_shared(run):
-    source = "import integrand as ig\nmodel = ig.Model(lambda x: -{} * x * x, dict(x=ig.real()), {})"
+    source = (
+        "import integrand as ig\nmodel = ig.Model(lambda x: -{} * x * x, dict(x=ig.real()), {})"
+    )
     for name, precision in [("wide", 1), ("narrow", 4)]:
         Path("model.py").write_text(source.format(precision, "vectorized=True"))
         assert run(f"fit model.py --seed 0 --out {name}").returncode == 0
