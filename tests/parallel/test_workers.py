@@ -170,6 +170,24 @@ def test_a_worker_keeps_data_of_400_megabytes(tmp_path):
     assert calls_in(log) <= 2
 
 
+def test_more_workers_than_cores_all_come_to_work(tmp_path, monkeypatch):
+    """No call returns until three are under way at once."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    parent = os.getpid()
+
+    def log_likelihood(a):
+        (tmp_path / str(os.getpid())).touch()
+        end = time.monotonic() + 60
+        while len(os.listdir(tmp_path)) < 3:
+            assert os.getpid() != parent and time.monotonic() < end
+            time.sleep(0.01)
+        return -(a**2)
+
+    model = ig.Model(log_likelihood, {"a": stats.norm()})
+    ig.importance(model, "prior", n_draws=200, check=False, rng=0, workers=3)
+    assert len(set(os.listdir(tmp_path)) - {str(parent)}) == 3
+
+
 def test_threads_of_one_dask_worker_do_not_share_a_workspace(alone):
     script = """
 import json

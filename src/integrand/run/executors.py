@@ -26,22 +26,31 @@ NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
 class LocalProcesses(Executor):
-    """Processes on this machine, which start at the first task and can be started afresh."""
+    """Processes on this machine, which start at the first task and can be started afresh.
+
+    No more start at once than there are cores, so that the first can work while the rest load.
+    """
 
     def __init__(self, count: int) -> None:
         self._loky, self.num_workers = require("loky"), count
+        self._cores, self._started = self._loky.cpu_count(), set[str]()
         self._pool: Any = None
 
     def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._pool is None:
-            threads = max(self._loky.cpu_count() // self.num_workers, 1)
+            self._started.clear()
             self._pool = self._loky.ProcessPoolExecutor(
                 self.num_workers,
                 initializer=attach_to,
                 initargs=(os.getpid(),),
-                env=environment_for(threads) | NO_RECYCLING,
+                env=environment_for(max(self._cores // self.num_workers, 1)) | NO_RECYCLING,
             )
+        # loky starts processes up to this number at each submission, and has no public way to grow.
+        self._pool._max_workers = min(self._cores + len(self._started), self.num_workers)
         return self._pool.submit(function, *args, **kwargs)
+
+    def note_start(self, worker: str) -> None:
+        self._started.add(worker)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Stop at once, since nobody waits for what is still running."""

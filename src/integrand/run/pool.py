@@ -7,7 +7,7 @@ import queue
 import uuid
 from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -31,8 +31,10 @@ class Pool:
 
     def __init__(self, executor: Executor, density: Density, clock: Clock) -> None:
         self.executor, self.density, self.clock = executor, density, clock
-        self.census, self.lacking = Census(executor), set[str]()  # who has asked for the model
+        self.census = Census(executor)
         self._key, self._numbers, self._sender = uuid.uuid4().hex, itertools.count(), process_name()
+        self.lacking: set[str] = set()  # workers that have asked for the model
+        self._sent_at: dict[str, int] = {}  # the task that last carried it for each of them
         self._is_shared = self._is_compared = isinstance(executor, ThreadPoolExecutor)
         self._model = density if self._is_shared else _pickled(density)
         self._libraries = unchosen_libraries()
@@ -43,10 +45,22 @@ class Pool:
         with self._libraries.limit(limits=1):
             yield from _Round(self, batch, rows).finished()
 
-    def submit(self, batch: Batch, with_model: bool) -> Future[Reply]:
-        model = self._model if with_model or self._is_shared else None
-        task = Task(self._key, next(self._numbers), batch, self._sender, model)
-        return self.executor.submit(serve, task)
+    def submit(self, batch: Batch) -> tuple[Future[Reply], Task]:
+        number, model = next(self._numbers), self._model if self._is_shared else None
+        if self.lacking:
+            self._sent_at[self.lacking.pop()], model = number, self._model
+        task = Task(self._key, number, batch, self._sender, model)
+        return self.executor.submit(serve, task), task
+
+    def note(self, task: Task, reply: Reply) -> None:
+        if isinstance(self.executor, LocalProcesses):
+            self.executor.note_start(reply.worker)
+        if reply.table is not None:
+            self.lacking.discard(reply.worker)
+            self.clock.record(len(reply.table), reply.seconds)
+        # Tasks go out in order, so only a later one shows that another worker took that copy.
+        elif task.number > self._sent_at.get(reply.worker, -1):
+            self.lacking.add(reply.worker)
 
     def compare(self, batch: Batch, table: Array) -> None:
         """Once, check that the workers' copy of the model is the one in this process."""
@@ -64,19 +78,14 @@ class Pool:
             )
 
 
-class _Flight(NamedTuple):
-    rows: Array
-    addressee: str  # the worker for which it carries the model, if any
-
-
 class _Round:
     """One batch on its way through a pool."""
 
     def __init__(self, pool: Pool, batch: Batch, rows: Array) -> None:
         self.pool, self.batch = pool, batch
         self.backlog = Backlog(rows, batch.count, pool.density.is_batched, pool.census.size)
-        self.flying: dict[Future[Reply], _Flight] = {}
-        self.addressees: set[str] = set()
+        self.flying: dict[Future[Reply], tuple[Array, Task]] = {}
+        self.with_model: set[Future[Reply]] = set()
         self.landed: queue.SimpleQueue[Future[Reply]] = queue.SimpleQueue()
 
     def finished(self) -> Generator[tuple[Array, Array], None, None]:
@@ -101,41 +110,36 @@ class _Round:
         pool, workers = self.pool, self.pool.census.size
         while self.backlog and len(self.flying) < self._room(workers):
             rows = self.backlog.take(workers, pool.clock)
-            addressee = pool.lacking.pop() if pool.lacking else ""
             try:
-                future = pool.submit(self.batch[rows], with_model=bool(addressee))
+                future, task = pool.submit(self.batch[rows])
             except BrokenExecutor:
                 self.backlog.put_back(rows)
                 raise
-            self.flying[future] = _Flight(rows, addressee)
-            if addressee:
-                self.addressees.add(addressee)
+            self.flying[future] = rows, task
+            if isinstance(task.model, bytes):
+                self.with_model.add(future)
             future.add_done_callback(self.landed.put)
 
     def _room(self, workers: int) -> int:
         if self.backlog.is_suspicious:
             return 1
         # With no queue, the model goes to the one worker that is idle for the lack of it.
-        return workers if self.pool.lacking or self.addressees else 2 * workers
+        return workers if self.pool.lacking or self.with_model else 2 * workers
 
     def _receive(self) -> tuple[Array, Array]:
-        nothing = np.empty(0, int), np.empty((0, self.batch.width))
+        nothing = np.empty((0, self.batch.width))
         try:
             future = self.landed.get(timeout=HEARTBEAT_SECONDS)
         except queue.Empty:
-            return nothing
+            return np.empty(0, int), nothing
         reply = future.result()
+        rows, task = self.flying[future]
         if reply.failure:
-            self._raise_here(self.batch[self.flying[future].rows], reply.failure)
-        rows, addressee = self.flying.pop(future)
-        self.addressees.discard(addressee)
-        if reply.table is None:
-            if reply.lacking not in self.addressees:
-                self.pool.lacking.add(reply.lacking)
-            self.backlog.put_back(rows)
-            return nothing
-        self.pool.clock.record(len(reply.table), reply.seconds)
-        return self._accepted(rows, reply.table)
+            self._raise_here(task.batch, reply.failure)
+        del self.flying[future]
+        self.with_model.discard(future)
+        self.pool.note(task, reply)
+        return self._accepted(rows, nothing if reply.table is None else reply.table)
 
     def _accepted(self, rows: Array, table: Array) -> tuple[Array, Array]:
         self.backlog.put_back(rows[len(table) :])
@@ -145,7 +149,7 @@ class _Round:
         """What the other workers had finished when one failed."""
         for future in [f for f in self.flying if f.done() and not f.cancelled()]:
             if future.exception() is None and (table := future.result().table) is not None:
-                yield self._accepted(self.flying.pop(future).rows, table)
+                yield self._accepted(self.flying.pop(future)[0], table)
 
     def _raise_here(self, piece: Batch, traceback: str) -> NoReturn:
         """Repeat a failed call in this process, so that the user gets their own exception."""
@@ -160,9 +164,9 @@ class _Round:
                 "checkpoint=, fit carries on from the calls that had finished."
             ) from death
         self.pool.executor.shutdown()
-        for flight in self.flying.values():
-            self.backlog.put_back(flight.rows, after_death=True)
-        self.flying, self.addressees, self.pool.lacking = {}, set(), set()
+        for rows, _ in self.flying.values():
+            self.backlog.put_back(rows, after_death=True)
+        self.flying, self.with_model, self.pool.lacking = {}, set(), set()
         self.landed = queue.SimpleQueue()
         if (row := self.backlog.culprit) is not None:
             raise ModelError(

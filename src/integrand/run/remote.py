@@ -36,12 +36,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Reply:
-    """Results for the first points of a task, a traceback, or a worker that lacks the model."""
+    """Results for the first points of a task, a traceback, or neither if the model is missing."""
 
+    worker: str
     table: Array | None = None
     seconds: float = 0.0
     failure: str = ""
-    lacking: str = ""
 
 
 class _Shelf(threading.local):
@@ -61,15 +61,16 @@ def process_name() -> str:
 
 
 def serve(task: Task) -> Reply:
+    worker = f"{process_name()}:{threading.get_ident()}"
     try:
         if (density := _density_for(task)) is None:
-            return Reply(lacking=f"{process_name()}:{threading.get_ident()}")
+            return Reply(worker)
         started = time.monotonic()
         with np.errstate(all="ignore"):
             table = tabulate_for_a_spell(density, task.batch)
     except Exception:  # noqa: BLE001 (as text, since an exception may not survive pickling)
-        return Reply(failure=traceback.format_exc())
-    return Reply(table, time.monotonic() - started)
+        return Reply(worker, failure=traceback.format_exc())
+    return Reply(worker, table, time.monotonic() - started)
 
 
 def _density_for(task: Task) -> Density | None:

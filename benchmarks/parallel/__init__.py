@@ -1,0 +1,1 @@
+"""How well `fit` uses workers."""

@@ -1,0 +1,19 @@
+"""How well `fit` uses workers.
+
+python -m benchmarks.parallel                       # everything
+python -m benchmarks.parallel rounds                # counts, which need no quiet machine
+python -m benchmarks.parallel sleeping computing    # times by the clock, in under four minutes
+"""
+
+import argparse
+import os
+
+from .efficiency import computing, sleeping
+from .rounds import rounds
+
+parts = {part.__name__: part for part in (rounds, sleeping, computing)}
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("parts", nargs="*", help=f"any of {list(parts)}")
+for name in parser.parse_args().parts or parts:
+    print(f"\n{name}: {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n", flush=True)
+    parts[name]()
