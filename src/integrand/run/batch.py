@@ -31,12 +31,16 @@ class Batch:
         """Some of the points, in rising order."""
         if len(rows) == self.count:
             return self
-        return Batch({k: v[rows] for k, v in self.values.items()}, len(rows), self.order)
+        first, last = rows[0], rows[-1]
+        picked = slice(first, last + 1) if last - first == len(rows) - 1 else rows
+        return Batch({k: v[picked] for k, v in self.values.items()}, len(rows), self.order)
 
     @property
     def width(self) -> int:
         """The columns of a table of results: the log likelihood, any gradient, and any Hessian."""
-        entries = sum(value[0].size for value in self.values.values()) if self.order else 0
+        if self.order == 0:
+            return 1
+        entries = sum(value[0].size for value in self.values.values())
         return sum(entries**order for order in range(self.order + 1))
 
     def describe(self, row: int) -> str:

@@ -151,13 +151,15 @@ class Ledger:
             return
         # Watching the time after each point costs some microseconds, so it needs a reason.
         work = tabulate_for_a_spell if self.checkpoint or self._is_timed else tabulate
-        most = LARGEST_RECORD if self.checkpoint else MAX_BATCH
         while len(rows):
-            size = (
-                MAX_BATCH if density.is_batched else min(self.clock.calls_in(LONGEST_SPELL), most)
-            )
-            started = time.monotonic()
-            table = work(density, batch[rows[:size]])
+            piece, started = batch[rows[: self._piece_size(density)]], time.monotonic()
+            table = work(density, piece)
             self.clock.record(len(table), time.monotonic() - started)
             yield rows[: len(table)], table
             rows = rows[len(table) :]
+
+    def _piece_size(self, density: Density) -> int:
+        if density.is_batched:
+            return MAX_BATCH
+        most = LARGEST_RECORD if self.checkpoint else MAX_BATCH
+        return min(self.clock.calls_in(LONGEST_SPELL), most)

@@ -134,9 +134,10 @@ class Target:
         if self._log_tilt is not None:
             log_weight = log_weight + self._log_tilt(values, len(z))
         rows = _finite_rows([log_weight, z, *values.values()])
-        z, values = z[rows], {name: value[rows] for name, value in values.items()}
-        if len(z) == 0:
-            return
+        if not isinstance(rows, slice):
+            if len(rows) == 0:
+                return
+            z, values = z[rows], {name: value[rows] for name, value in values.items()}
         table = self.ledger.call(self.model.likelihood, z, Batch(values, len(z), order))
         if order:
             terms, gradient[rows] = self._terms_with_gradient(z, values, table)
@@ -185,5 +186,6 @@ class Target:
 
 def _finite_rows(arrays: list[Array]) -> Array | slice:
     """The model never sees a point that the priors exclude, or whose values overflowed."""
-    is_finite = np.isfinite(np.concatenate([a.reshape(len(a), -1) for a in arrays], axis=1))
-    return slice(None) if is_finite.all() else np.flatnonzero(is_finite.all(1))
+    if np.isfinite(np.concatenate(arrays, axis=None)).all():
+        return slice(None)
+    return np.flatnonzero(np.isfinite(np.hstack([a.reshape(len(a), -1) for a in arrays])).all(1))
