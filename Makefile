@@ -3,7 +3,7 @@ BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet $(if $(CI),--constraint .ci/constraints.txt)
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test test-slow lint bench calibrate
+.PHONY: demo test test-slow lint bench calibrate pictures
 
 demo: .venv/core
 	$(BIN)/python examples/pima.py
@@ -29,6 +29,9 @@ bench: .venv/bench
 
 calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration
+
+pictures: .venv/dev
+	$(BIN)/python scripts/make_pictures.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,7 @@
 """What the plots draw is what closed forms say, and names stay text."""
 
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from matplotlib.text import Text
 from scipy import integrate, special, stats
 
 import integrand as ig
+from integrand.views.plots.cloud import Cloud
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -125,6 +128,19 @@ def test_the_outer_contour_holds_most_of_the_mass(pair):
     assert {f"{ODD}[0]", f"{ODD}[1]"} <= set(texts(axes))
 
 
+def test_a_thin_ridge_stays_thin():
+    ridge = stats.multivariate_normal([0, 0], [[1, 0.995], [0.995, 1]])
+    ax = ig.fit(prior_alone(x=ridge), rng=0).plot("corner")[1, 0]
+    x, y = ax.collections[-1].get_paths()[0].vertices.T
+    # The 95% ellipse reaches 2.45 standard deviations of x - y, which is 0.1. The bins are as wide.
+    assert 0.2 < abs(x - y).max() < 0.5
+
+
+def test_a_count_is_drawn_as_its_probabilities():
+    cloud = Cloud("", np.array([[0.0], [3], [3]]), np.array([0.25, 0.25, 0.5]), 2.7)
+    assert np.interp([0, 1.5, 3], *cloud.density(0, (-1, 4))).tolist() == [0.25, 0, 0.75]
+
+
 def test_the_weights_plot_counts_every_draw_and_ends_at_the_result(result):
     left, right = result.plot("weights")
     assert sum(bar.get_height() for bar in left.patches) == len(result.weights)
@@ -204,3 +220,9 @@ def test_a_mistake_is_named_and_leaves_no_figure(result, kind, options, message)
     with pytest.raises(ig.IntegrandError, match=message):
         result.plot(kind, **options)
     assert not plt.get_fignums()
+
+
+def test_a_missing_library_is_named(result, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match="pip install matplotlib"):
+        result.plot()

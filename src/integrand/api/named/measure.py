@@ -135,11 +135,10 @@ def _reference(run: Run, value: float, hints: Array) -> Result:
     target, before = run.target, run.target.calls
     # The method's undefined points may be in other coordinates. The reference finds its own.
     target.ledger.undefined.clear()
-    target.ledger.undefined_count, budget = 0, target.ledger.max_calls
+    target.ledger.undefined_count = 0
     outcome = integrated(target, FIRST_GOAL, run.rng, hints)
     wanted = max(SHARPEST, abs(value - outcome.log_integral) / RESOLUTION)
     if not outcome.failures and outcome.error > 1.25 * wanted:
-        target.ledger.max_calls = budget
         sharper = integrated(target, replace(FIRST_GOAL, tolerance=wanted), run.rng, hints)
         if not sharper.failures and sharper.error < outcome.error:
             outcome = sharper

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 KINDS = ("marginals", "corner", "approximation", "nodes", "weights", "path")
 # How many entries a kind shows by default, and how many it can show.
 LIMITS = {"marginals": (64, 144), "approximation": (64, 144), "corner": (8, 16), "nodes": (2, 2)}
+FEW_DRAWS = 100
 # A file keeps a method as its phrase, so these kinds find theirs by a pattern.
 METHODS = {
     "nodes": ("quadrature", r"(adapted .*|logistic-midpoint) rule|adaptive cubature"),
@@ -45,6 +47,8 @@ def plotted(result: Result, kind: str, names: str | Sequence[str] | None, ax: An
             f"The plot {kind!r} is for {METHODS[kind][0]}, and this result is from {result.method}."
         )
     outcome = result._outcome
+    if math.isnan(outcome.log_integral):
+        raise OptionError("There is nothing to plot, since the run ended before it had a sample.")
     remarks = ["UNRELIABLE: a check failed"] * bool(outcome.failures)
     if kind in LIMITS:
         asked = [names] if isinstance(names, str) else [] if names is None else [*map(str, names)]
@@ -107,6 +111,8 @@ def _posterior(
             else "only a rough picture, since nodes give no density"
         )
         sets = sets[-1:]
+    elif result.ess < FEW_DRAWS:
+        remarks.append(f"only a rough picture, from {result.ess:.0f} effective draws")
     own, *truth = drawn = clouds.as_clouds(sets, entries)
     if kind == "corner":
         return posterior.corner(drawn, labels, ax)

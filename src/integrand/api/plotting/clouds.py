@@ -49,7 +49,7 @@ def knowing(result: Result, names: Sequence[str]) -> Result:
 
 
 def entries_named(result: Result, names: Sequence[str]) -> list[Entry]:
-    """The entries that vary, among those of these names or else of all parameters."""
+    """The entries of these names, or else of all parameters, less constants and mirror images."""
     known, found = [*result.model.parameters, *result.context.derived], []
     points = weighted(result, "")
     for asked in names or result.model.parameters:
@@ -61,6 +61,8 @@ def entries_named(result: Result, names: Sequence[str]) -> list[Entry]:
             raise OptionError(f"There is no {asked!r}, since {name!r} has shape {value.shape[1:]}.")
         places = range(len(labels)) if asked == name else [bare.index(_unspaced(asked))]
         varies = np.ptp(value, axis=0).ravel() > 0
+        if asked == name and value.ndim == 3 and _is_symmetric(value):
+            varies &= np.tri(value.shape[1], dtype=bool).ravel()
         found += [Entry(labels[place], name, place) for place in places if varies[place]]
     if not found:
         raise OptionError(
@@ -136,6 +138,10 @@ def _value(points: Points, name: str) -> Array:
     if name in points.values:
         return points.values[name]
     return points.owner.model.derived(points.values, len(points.weights), [name])[name]
+
+
+def _is_symmetric(matrices: Array) -> bool:
+    return matrices.shape == matrices.mT.shape and np.allclose(matrices, matrices.mT, atol=0)
 
 
 def _stem(label: str) -> str:

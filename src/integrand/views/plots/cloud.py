@@ -13,6 +13,8 @@ from integrand.records import Array
 # An axis leaves out this share of the mass at each end, or more of a long tail.
 TAIL = 0.001
 CELLS = 1024
+MOST_COUNTS = 100
+BAR = (-0.3, -0.3, 0.3, 0.3), (0, 1, 1, 0)  # The corners of a bar of unit height.
 # Finer detail than the usual smoothing leaves is kept where it exceeds this many standard errors.
 SIGNIFICANT = 4.5
 # The integral of the squared difference between unit normal kernels of widths one and two.
@@ -34,13 +36,21 @@ class Cloud:
         masses = np.bincount(tie, self.weights)
         return values, np.cumsum(masses) - masses / 2
 
+    def is_count(self, column: int) -> bool:
+        """Whether an entry takes a few whole values, as a deterministic quantity may."""
+        values = self.entries[:, column]
+        return bool(np.all(values == np.round(values)) and 0 < np.ptp(values) <= MOST_COUNTS)
+
     def quantiles(self, column: int, levels: Sequence[float]) -> Array:
         values, below = self.distribution(column)
         return np.interp(levels, below, values)
 
     def density(self, column: int, span: tuple[float, float]) -> tuple[Array, Array]:
-        """A curve over the part of a span that the points reach."""
+        """A curve over the part of a span that the points reach, or a count's chances."""
         values, below = self.distribution(column)
+        if self.is_count(column):
+            chances = np.bincount(np.searchsorted(values, self.entries[:, column]), self.weights)
+            return np.add.outer(values, BAR[0]).ravel(), np.outer(chances, BAR[1]).ravel()
         if (low := max(span[0], values[0])) >= (high := min(span[1], values[-1])):
             return np.empty(0), np.empty(0)
         if np.isinf(self.ess):
@@ -74,12 +84,14 @@ def _smoothed(masses: Array, width: float, ess: float) -> Array:
 
 def span_of(clouds: Sequence[Cloud], column: int) -> tuple[float, float]:
     """Limits that hold the central 95% of each cloud, and nearly all of a light-tailed one."""
+    seen = np.concatenate([cloud.entries[:, column] for cloud in clouds])
+    if clouds[0].is_count(column):
+        return seen.min() - 0.5, seen.max() + 0.5
     first, low, high, last = np.transpose(
         [cloud.quantiles(column, [TAIL, 0.025, 0.975, 1 - TAIL]) for cloud in clouds]
     )
     reach = np.where(high > low, (high - low) / 2, np.inf)
     start, end = np.maximum(first, low - reach).min(), np.minimum(last, high + reach).max()
     if start == end:  # One point holds all of the weight.
-        seen = np.concatenate([cloud.entries[:, column] for cloud in clouds])
         start, end = seen.min(), seen.max()
     return float(start), float(end)

@@ -19,9 +19,11 @@ TRUTH_COLOUR = "0.45"
 # A panel says how much mass it leaves out, if that is more than this.
 NOTABLE_MASS = 0.01
 PLAIN_POWERS = (-3, 4)
+MARGIN = 0.12
 CORNER_INCHES = 1.7
 # Contours come from this many bins a side for each cube root of the effective size, within limits.
-BINS_PER_ROOT, FEWEST_BINS, MOST_BINS = 1.8, 12, 40
+BINS_PER_ROOT, FEWEST_BINS, MOST_BINS = 5.0, 30, 100
+SMOOTHING_BINS = 3.0
 
 
 def marginals(cloud: Cloud, labels: Sequence[str], ax: Any) -> Array:
@@ -32,7 +34,7 @@ def marginals(cloud: Cloud, labels: Sequence[str], ax: Any) -> Array:
         x, density = cloud.density(column, span)
         colour = each.plot(x, density)[0].get_color()
         low, median, high = cloud.quantiles(column, [(1 - CENTRAL) / 2, 0.5, (1 + CENTRAL) / 2])
-        if len(x):
+        if len(x) and not cloud.is_count(column):
             inner = np.clip(x, low, high)
             each.fill_between(inner, np.interp(inner, x, density), color=colour, alpha=0.2, lw=0)
             each.vlines(median, 0, np.interp(median, x, density), colors=colour, lw=1)
@@ -57,8 +59,7 @@ def approximation(own: Cloud, truth: Cloud, labels: Sequence[str], ax: Any) -> A
 def nodes(rule: Cloud, truth: Cloud, labels: Sequence[str], ax: Any) -> Any:
     """A rule's nodes, whose weights may be negative, over the density of one or two entries."""
     is_own_figure, ax = ax is None, canvas.one_axes(ax)
-    spans = np.array([span_of([truth], column) for column in range(len(labels))])
-    spans += 0.15 * np.diff(spans) * [-1, 1]  # Nodes lie beyond the mass too.
+    spans = _with_margins([truth])
     places, tie = np.unique(rule.entries, axis=0, return_inverse=True)
     weights = np.bincount(tie.ravel(), rule.weights)
     is_seen = np.all((spans[:, 0] <= places) & (places <= spans[:, 1]), axis=1)
@@ -92,7 +93,9 @@ def corner(clouds: Sequence[Cloud], labels: Sequence[str], ax: Any) -> Array:
         axes = canvas.new_figure((side, side)).subplots(size, size, squeeze=False)
     else:
         axes = canvas.given_axes(ax, size * size).reshape(size, size)
-    spans = np.array([span_of(clouds, column) for column in range(size)])
+    # A margin lets the outer contour close, but must not reach past a bound of the support.
+    seen = np.vstack([cloud.entries for cloud in clouds])
+    spans = np.clip(_with_margins(clouds), seen.min(0)[:, None], seen.max(0)[:, None])
     # The colour moves on if these axes already hold a posterior.
     lines = [axes[k, k].plot(*clouds[0].density(k, spans[k]))[0] for k in range(size)]
     handles, colour = lines[:1], lines[0].get_color()
@@ -120,6 +123,11 @@ def corner(clouds: Sequence[Cloud], labels: Sequence[str], ax: Any) -> Array:
     return axes
 
 
+def _with_margins(clouds: Sequence[Cloud]) -> Array:
+    spans = np.array([span_of(clouds, column) for column in range(clouds[0].entries.shape[1])])
+    return spans + MARGIN * np.diff(spans) * [-1, 1]
+
+
 def _shade(ax: Any, truth: Cloud, column: int, span: Any) -> Any:
     return ax.fill_between(*truth.density(column, span), color=TRUTH_COLOUR, alpha=0.3, lw=0)
 
@@ -128,13 +136,16 @@ def _contours(
     ax: Any, cloud: Cloud, pair: tuple[int, int], spans: Array, colour: Any, *, is_filled: bool
 ) -> Any:
     """Draw with corner (Foreman-Mackey 2016, JOSS 1, 24), and return a handle for a legend."""
+    # Smoothing shrinks with the width across a ridge, which it would otherwise hide.
+    covariance = np.cov(cloud.entries[:, pair].T, aweights=cloud.weights, ddof=0)
+    across = np.sqrt(abs(np.linalg.det(covariance)) / (covariance.diagonal().prod() or 1))
     require("corner").hist2d(
         *cloud.entries[:, pair].T,
         ax=ax,
         weights=cloud.weights,
         range=spans[list(pair)],
         bins=int(np.clip(BINS_PER_ROOT * cloud.ess ** (1 / 3), FEWEST_BINS, MOST_BINS)),
-        smooth=1.0,
+        smooth=max(SMOOTHING_BINS * across, 0.5),
         levels=CONTOUR_MASSES,
         color=colour,
         fill_contours=is_filled,
