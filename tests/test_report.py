@@ -153,3 +153,8 @@ def test_a_comparison_is_still_a_pandas_table(result):
     exact = special.expit(21 * np.log(3) - 15 - TRUTH)
     value, error = map(float, texts[texts.index("<null>") - 1].split(" ± "))
     assert abs(value - exact) < 4.5 * error < 0.02
+
+
+def test_expectation_propagation_cites_its_paper():
+    model = ig.glm(special.log_expit, {"beta": stats.norm(np.zeros(2))}, np.eye(2))
+    assert "(Minka 2001)" in ig.expectation_propagation(model, check=False, rng=0).report()
