@@ -57,9 +57,13 @@ def test_an_ordered_hypothesis(size):
         density = below * stats.norm.pdf(grid, mean, 0.2**0.5)
         below = integrate.cumulative_trapezoid(density, grid, initial=0)
     truth = normal(seen, 0, 1.25**0.5).sum() + np.log(below[-1] * math.factorial(size))
-    rising = model.restrict(lambda mu: np.diff(mu) > 0, vectorized=True)
+
+    def is_rising(mu):
+        return mu[..., 1:] > mu[..., :-1]
+
+    rising = model.restrict(is_rising, vectorized=True)
     assert_evidence(ig.fit(rising, rng=3), truth)
-    assert_evidence(ig.fit(model, rng=4).restrict(lambda mu: np.diff(mu) > 0), truth)
+    assert_evidence(ig.fit(model, rng=4).restrict(is_rising, vectorized=size > 3), truth)
 
 
 def test_conditions_combine_with_each_other_with_fix_and_with_other_priors():

@@ -145,6 +145,17 @@ def test_the_t_test_along_the_scale_of_its_prior():
     assert ax.get_xscale() == "log"
 
 
+def test_a_fine_grid_needs_few_fits_and_keeps_a_mode_that_it_uncovers():
+    scales = np.geomspace(1, 100, 21)
+    first = ig.fit(two_modes(stats.norm(0, 1)), rng=9)
+    table = ig.sensitivity(first, lambda s: {"mu": stats.norm(0, s)}, scales[::-1]).table
+    truth = np.logaddexp(
+        normal(0, 0, np.hypot(scales, 0.5)), np.log(30) + normal(40, 0, np.hypot(scales, 1))
+    )
+    assert_near(table.log_evidence, table.log_evidence_error, truth)
+    assert np.count_nonzero(table.calls) <= 7
+
+
 def test_a_prior_that_both_models_have_changes_in_both(result):
     blunt = ig.fit(measured(SEEN, 2, stats.norm(0, 1)), rng=8)
     scales = np.array([0.5, 4])

@@ -19,6 +19,9 @@ from integrand.views.plots.sensitivity import plot_sensitivity
 if TYPE_CHECKING:
     import pandas as pd
 
+# One fit serves the scales up to this many times narrower. Its search is that much coarser on them.
+REACH = 4.0
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity:
@@ -90,7 +93,7 @@ def sensitivity(
 
     own, other = [result], [] if against is None else [against]
     results, rows, calls = {}, [], []
-    for scale in np.unique(grid).astype(float).tolist():
+    for scale in _in_order(np.unique(grid).astype(float).tolist()):
         try:
             change = priors(scale)
             pair = {"result": _at(change, own, options)}
@@ -105,7 +108,19 @@ def sensitivity(
         results[scale] = pair["result"]
         rows.append(table[["log_evidence", "log_evidence_error"]].to_numpy())
         calls.append(sum(each.calls for each in pair.values() if each is not against))
-    return Sensitivity(_table(list(results), np.array(rows), calls), results)
+    table = _table(list(results), np.array(rows), calls).sort_index()
+    return Sensitivity(table, {scale: results[scale] for scale in sorted(results)})
+
+
+def _in_order(rising: list[float]) -> list[float]:
+    """Narrow ones first, whose modes guide later searches. Within reach, the widest first."""
+    groups: list[list[float]] = []
+    for scale in rising:
+        if groups and scale <= REACH * groups[-1][0]:
+            groups[-1].append(scale)
+        else:
+            groups.append([scale])
+    return [scale for group in groups for scale in reversed(group)]
 
 
 def _at(change: Mapping[str, Any] | Model, fits: list[Result], options: dict[str, Any]) -> Result:
@@ -114,7 +129,8 @@ def _at(change: Mapping[str, Any] | Model, fits: list[Result], options: dict[str
         fits.append(refitted(change, fits, "the whole model was given", options))
         return fits[-1]
     for source in reversed(fits[1:]):
-        if isinstance(found := under_priors(source, change, goal_of(options)), Result):
+        found = under_priors(source, change, goal_of(options))
+        if isinstance(found, Result) and found.smallest_basin <= REACH * source.smallest_basin:
             return found
     if (result := with_priors(fits[0], change, options, fits[1:])).calls:
         fits.append(result)
