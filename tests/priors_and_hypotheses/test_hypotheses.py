@@ -109,6 +109,13 @@ def test_bad_conditions_are_refused():
         model.restrict("mu > 0")
 
 
+def test_a_hypothesis_that_is_too_rare_to_normalise_has_no_evidence():
+    result = ig.fit(measured(np.arange(12.0), 0.1, stats.norm(np.zeros(12), 9)), rng=0)
+    rising = result.restrict(lambda mu: np.diff(mu) > 0, vectorized=True)
+    with pytest.raises(ig.ImproperPriorError, match="too few to normalise"):
+        _ = rising.log_evidence
+
+
 def spread_only(support, log_prior):
     model = ig.Model(
         lambda sigma: normal(SLEEP, 0, sigma[:, None]).sum(1),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping, Sequence
 
@@ -75,16 +76,16 @@ def log_chance(
     chance = float(hits.sum())
     error = math.hypot(error_of_sum(hits, np.arange(count) % REPLICATES), 1 / count)
     if error > PRIOR_GOAL.tolerance * chance:
-        try:
-            sharper = integral_of_prior(model, ["the hypothesis"], rng)
-        except ImproperPriorError:
-            if chance * count < FEWEST_HITS:
-                raise
-        else:
+        with contextlib.suppress(ImproperPriorError):
+            sharper = integral_of_prior(model, list(taken), rng)
             if abs(np.exp(sharper.log_integral) - chance) < ERRORS_ALLOWED * error:
                 return sharper.log_integral, sharper.error
-        if chance * count < FEWEST_HITS:
-            raise ImproperPriorError("Two measures of the hypothesis's prior probability disagree.")
+    if chance * count < FEWEST_HITS:
+        raise ImproperPriorError(
+            f"The hypothesis holds at {chance * count:.0f} of {count:,} points of the prior, too "
+            "few to normalise it. Build it into the parameters, as with integrand.ordered or a "
+            "truncated prior."
+        )
     return math.log(chance), error / chance
 
 

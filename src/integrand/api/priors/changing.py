@@ -12,7 +12,7 @@ import numpy as np
 from integrand.api.evidence import log_chance, log_product, takes_only
 from integrand.api.fit import fit
 from integrand.api.nested_result import NestedResult
-from integrand.api.priors.reweighting import Ratio, ReweightedResult, ratio_of, reweighted
+from integrand.api.priors.reweighting import REFITTED, Ratio, ReweightedResult, ratio_of, reweighted
 from integrand.api.result import Result, quietly
 from integrand.api.running import require_positive
 from integrand.api.saving.loaded import LoadedResult
@@ -30,6 +30,7 @@ from integrand.run.target import Target
 DEFAULTS = {"tolerance": 0.02, "min_ess": SMALLEST_ESS}
 # A refit climbs from this many of the known modes, the heaviest first.
 MOST_HINTS = 64
+WIDER_SEARCH = "The share that the search could miss is of the prior without the hypothesis."
 NO_PRIOR = (
     "the file holds only independent SciPy priors that nothing else in the prior is tied to, "
     "and of this model those are {}"
@@ -109,6 +110,7 @@ def _under_condition(
     holds[rows] = condition({name: x[rows] for name, x in source.points.items()}, len(rows))
     if isinstance(outcome := reweighted(source._outcome, Ratio(np.log(holds), 0.0), goal), str):
         return outcome
+    outcome = replace(outcome, notes=tuple(dict.fromkeys([*outcome.notes, WIDER_SEARCH])))
     if not isinstance(stored, StoredModel):
         return ReweightedResult(model, source, outcome, is_moved=False)
     loaded, stored = _loaded(source, stored, outcome)
@@ -133,7 +135,7 @@ def refitted(
     seed = np.random.default_rng([known[0].seed, len(known), 3])
     result = fit(model, **{"rng": seed, **options, "start": start + hints})
     result.calls += probes
-    note = f"This is a new fit and no reweighting, since {reason}."
+    note = f"{REFITTED}{reason}."
     result._outcome = replace(result._outcome, notes=(*result._outcome.notes, note))
     return result
 

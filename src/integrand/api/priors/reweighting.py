@@ -27,8 +27,9 @@ from integrand.records import Array, Check, Outcome, Values
 
 # At this gain, a mode too light for the old fit to list adds 0.002 to the error.
 LARGEST_GAIN = 20.0
-GAIN = "the most that the new posterior exceeds the old one, anywhere"
+GAIN = "largest possible ratio of the new posterior to the old"
 SUFFIX = ", reweighted"
+REFITTED = "This was fitted again and not reweighted, since "
 
 
 class Ratio(NamedTuple):
@@ -61,7 +62,9 @@ def reweighted(old: Outcome, ratio: Ratio, goal: Goal) -> Outcome | str:
     checks = {"prior_gain": Check(gain, LARGEST_GAIN, GAIN)} | weight_checks(sample)
     for check in checks.values():
         if not check.passed:
-            return f"{check.meaning} is {check.figure:.2g}, and the limit is {check.threshold:.2g}"
+            return (
+                f"the {check.meaning} is {check.figure:.2g}, and the limit is {check.threshold:.2g}"
+            )
 
     (_, spread, size), (_, old_spread, old_size) = integral_of(sample), integral_of(old.sample)
     unseen = max(gain * old.unseen_mass, (gain - 1) * SMALLEST_MODE, beyond_largest(checks))
@@ -83,6 +86,7 @@ def reweighted(old: Outcome, ratio: Ratio, goal: Goal) -> Outcome | str:
         checks={**old.checks, **checks},
         smallest_basin=min(1.0, old.smallest_basin * float(np.exp(largest))),
         unseen_mass=unseen,
+        notes=tuple(note for note in old.notes if not note.startswith(REFITTED)),
         proposal=None,
     )
 
