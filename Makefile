@@ -26,6 +26,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.adapters
 	$(BIN)/python -m benchmarks.latent
 	$(BIN)/python -m benchmarks.parallel
+	$(BIN)/python -m benchmarks.priors
 
 calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration

@@ -193,5 +193,7 @@ def test_other_mistakes_are_refused(result):
         t_test(SLEEP, 1).with_priors({"sigma": stats.expon()})
     with pytest.raises(OptionError, match="finite numbers"):
         ig.sensitivity(result, lambda s: {"mu": stats.norm(0, s)}, [])
+    with pytest.raises(OptionError, match="holds one fit"):
+        ig.sensitivity(result, lambda s: {"mu": stats.norm(0, s)}, [2, 9], checkpoint="calls")
     with pytest.raises(ig.ModelError, match="invalid arguments"):
         ig.sensitivity(result, lambda s: {"mu": stats.norm(0, s)}, [0, 1])

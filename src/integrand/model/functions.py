@@ -63,6 +63,8 @@ class UserFunction:
 
     def stack(self, returns: list[Any], count: int) -> Array:
         """Join what `returns` gave into one float array."""
+        if not self.vectorized and all(isinstance(part, float) for part in returns):
+            return np.array(returns, float)  # The usual case, at half of the cost.
         parts = [np.asarray(part) for part in returns]
         for part, returned in zip(parts, returns, strict=True):
             if part.dtype.kind not in "biuf":

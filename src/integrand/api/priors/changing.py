@@ -182,4 +182,5 @@ def _loaded(
     stored = stored.with_weights(normalised(outcome.sample.log_weight))
     loaded = LoadedResult(stored, outcome, 0, source.seed)
     loaded._integral, loaded._prior_mass = source.log_integral.integral, source._prior_mass
+    loaded._versions = source._versions
     return loaded, stored

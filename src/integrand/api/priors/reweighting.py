@@ -62,9 +62,7 @@ def reweighted(old: Outcome, ratio: Ratio, goal: Goal) -> Outcome | str:
     checks = {"prior_gain": Check(gain, LARGEST_GAIN, GAIN)} | weight_checks(sample)
     for check in checks.values():
         if not check.passed:
-            return (
-                f"the {check.meaning} is {check.figure:.2g}, and the limit is {check.threshold:.2g}"
-            )
+            return f"the {check.meaning} is {check.figure:.2g}, over {check.threshold:.2g}"
 
     (_, spread, size), (_, old_spread, old_size) = integral_of(sample), integral_of(old.sample)
     unseen = max(gain * old.unseen_mass, (gain - 1) * SMALLEST_MODE, beyond_largest(checks))

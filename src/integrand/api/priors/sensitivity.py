@@ -88,6 +88,8 @@ def sensitivity(
     if grid.dtype.kind not in "iuf" or grid.size == 0 or not np.isfinite(grid).all():
         raise OptionError(f"scales must be one or more finite numbers, not {scales!r}.")
     goal_of(options)
+    if options.get("checkpoint") is not None:
+        raise OptionError("A checkpoint holds one fit. Give each scale's to result.with_priors.")
     # Whatever cannot be compared is refused before any fit is paid for.
     compare({"result": result} | ({} if against is None else {"against": against}), shared=shared)
 
