@@ -43,7 +43,7 @@ def _label_as_factors(ax: Any) -> None:
     if high - low > FEW_DECADES:
         ax.yaxis.set_major_locator(ticker.MaxNLocator(7, integer=True))
     else:
-        factors = ticker.LogLocator(subs=(1, 2, 5) if high - low > 1 else "all")
+        factors = ticker.LogLocator(subs=(1, 2, 5)) if high - low > 1 else ticker.AutoLocator()
         ticks = factors.tick_values(10**low, 10**high)
         ax.yaxis.set_major_locator(ticker.FixedLocator(np.log10(ticks[ticks > 0])))
     ax.yaxis.set_major_formatter(
