@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from integrand.engine import rays
+from integrand.engine.cover import Cover
 from integrand.engine.integrable import require_integrable
 from integrand.engine.reference import first_draws, reference
+from integrand.engine.ripples import Ripples
 from integrand.engine.search import Search, as_mixture
 from integrand.engine.temper import Cloud, temper
 from integrand.errors import UnreliableError
@@ -52,11 +54,16 @@ def search_modes(
     effort = count / default_starts(dim)
     spare = effort * min(200 + 20 * dim**2, 2000 if target.has_gradient else 20_000)
     most = effort * 10_000 * (1 if target.has_gradient else dim)
-    smallest_basin = search.cover(starts, heights, spare, most)
+    cover = Cover(search, starts, heights)
+    ripples = Ripples(search, starts, rng)
+    cover.begin()
+    ripples.follow(2 * most)
+    cover.finish(spare, most, heeds_light=not ripples.axes)
+    ripples.follow(2 * most)
     if not len(search.peaks):
         raise UnreliableError("Every climb towards a mode overflowed. Check the model's scales.")
     require_integrable(target, search.peaks[np.argsort(-search.peaks.heights)[:1]])
-    return Survey(source, search, None, smallest_basin), starts, heights
+    return Survey(source, search, None, cover.smallest_basin), starts, heights
 
 
 def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.Generator) -> Survey:

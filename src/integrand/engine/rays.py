@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import special
 
-from integrand.model.univariate import Uniform
+from integrand.engine.boxes import Boxed
 from integrand.numerics.climb import Summits, along
 from integrand.records import Array
 from integrand.run.target import Target
 
 # A point's depth below its peak is compared with the depths at these fractions of the way to it.
 FRACTIONS = np.array([0.97, 0.6])
+# A power that changes by less than this is steady.
+STEADY = 0.05
 # A slope that steepens outwards is usually a wall of the same basin, so it counts for no more.
 STEEPENING = 0.15
 PROBE_RAYS = 12
@@ -20,40 +21,44 @@ PROBE_DOUBLINGS = 12
 PROBE_MARGIN = 8.0
 
 
-def uniform_coordinates(target: Target) -> Array:
-    """A mask of the coordinates that have uniform priors."""
-    return target.space.mask(lambda parameter: isinstance(parameter, Uniform))
-
-
-def _between(target: Target, origins: Array, ends: Array, fractions: Array) -> Array:
-    """The log density (n, m) at fractions of the way, on lines that are straight for a box."""
-    share, boxed = fractions[:, None], uniform_coordinates(target)
+def _between(target: Target, origins: Array, ends: Array, fractions: Array) -> tuple[Array, Array]:
+    """Points (n, m, d) at fractions of the way, and the log densities (n, m) there."""
+    share, boxed = fractions[:, None], Boxed(target)
     origins, ends = origins[:, None], ends[:, None]
-    points = (1 - share) * origins + share * ends
-    if boxed.any():
-        inside = special.ndtri((1 - share) * special.ndtr(origins) + share * special.ndtr(ends))
-        points = np.where(boxed & np.isfinite(inside), inside, points)
-    return target(points.reshape(-1, target.dim)).reshape(len(points), -1)
+    points = boxed.standard((1 - share) * boxed.of(origins) + share * boxed.of(ends))
+    points = np.where(np.isfinite(points), points, (1 - share) * origins + share * ends)
+    return points, target(points.reshape(-1, target.dim)).reshape(len(points), -1)
 
 
-def suspicion(target: Target, peaks: Summits, points: Array, heights: Array) -> Array:
-    """How little each point seems to belong to the peak in the same row.
+def suspicion(
+    target: Target, peaks: Summits, points: Array, heights: Array
+) -> tuple[Array, Array, Array]:
+    """How little each point seems to belong to the peak in the same row. Above one is a doubt.
 
     Within one basin, depth grows as a steady power of the distance from the peak. A point in
-    another basin lies on a slope that leads elsewhere, so the power at its own end is lower.
+    another basin lies on a slope that leads elsewhere, so the power at its own end differs. Also
+    returns the oddest place on each ray, and its height.
     """
     depth = peaks.heights - heights
-    near, far = peaks.heights - _between(target, peaks.points, points, FRACTIONS).T
+    inner, inner_heights = _between(target, peaks.points, points, FRACTIONS)
+    near, far = peaks.heights - inner_heights.T
     own_power = np.log(near / depth) / np.log(FRACTIONS[0])
     inner_power = np.log(far / near) / np.log(FRACTIONS[1] / FRACTIONS[0])
     lag = np.maximum(inner_power - own_power, 0.5 - np.minimum(own_power, inner_power))
     lag = np.maximum(lag, np.minimum((own_power - inner_power) / 2, STEEPENING))
-    return np.where((depth > 0) & np.isfinite(lag), lag, np.inf)
+    # Seen from far away, a slope that leads one width aside changes the power very little.
+    doubt = lag / np.minimum(STEADY, np.sqrt(2 / depth))
+    crosses = inner_power - 2 > 2 * np.abs(own_power - 2)
+    return (
+        np.where((depth > 0) & np.isfinite(doubt), doubt, np.inf),
+        np.where(crosses[:, None], inner[:, 1], points),
+        np.where(crosses, inner_heights[:, 1], heights),
+    )
 
 
 def valley_depth(target: Target, first: Summits, second: Summits) -> Array:
     """How far the density dips below the lower of the summits in each row, between them."""
-    inner = _between(target, first.points, second.points, np.array([0.25, 0.5, 0.75, 0.9]))
+    inner = _between(target, first.points, second.points, np.array([0.25, 0.5, 0.75, 0.9]))[1]
     return np.minimum(first.heights, second.heights) - inner.min(1)
 
 

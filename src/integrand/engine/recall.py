@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from integrand.engine.boxes import uniform_coordinates
 from integrand.engine.explore import Survey
 from integrand.engine.pool import Weighted
-from integrand.engine.rays import uniform_coordinates
 from integrand.engine.regions import laplace_shares
 from integrand.engine.search import as_mixture
 from integrand.numerics.climb import Summits

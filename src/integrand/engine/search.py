@@ -14,14 +14,6 @@ from integrand.numerics.weights import normalised
 from integrand.records import Array
 from integrand.run.target import Target
 
-FIRST_CLIMBS = 2
-FEWEST_CLIMBS = 8
-# Climbing goes on to this multiple of the climbs that it took to find the latest mode.
-PATIENCE = 2.5
-# A start whose suspicion is below this is taken to lie in the basin of a known peak.
-EXPLAINED = 0.05
-# Where there are two modes, there are often more.
-SPARE_IF_SEVERAL = 4
 # A dip shallower than the first does not part two summits. Chains rarely cross the second.
 SHALLOW, DEEP = 0.5, 4.0
 # Peaks more than this many nats below the best one in Laplace mass are not worth a Hessian.
@@ -67,52 +59,15 @@ class Search:
         """One summit for each basin that a valley parts from the others."""
         return self.peaks[self._is_mode]
 
-    def cover(self, starts: Array, heights: Array, spare_calls: float, most_calls: float) -> float:
-        """Climb until the starts are accounted for, and return the smallest basin surely seen.
-
-        Each start is screened against its nearest peak, and the least explained are climbed first.
-        Climbing lasts while it finds modes, up to `most_calls`. After that it may spend
-        `spare_calls`, or several times as many if the posterior has shown more than one mode.
-        """
-        count, first_call = len(starts), self.target.calls
-        waiting, doubt = np.isfinite(heights), np.full(count, np.inf)
-        screened_against = np.full(count, np.nan)
-        climbs = latest_find = modes = idle_calls = 0
-        batch = np.argsort(-heights)[: min(FIRST_CLIMBS, waiting.sum())]
-        while len(batch):
-            before = self.target.calls
-            waiting[batch], climbs = False, climbs + len(batch)
-            found, cost = self.climb_from(starts[batch], heights[batch]), self.target.calls - before
-            modes, latest_find = modes + found, climbs if found else latest_find
-            idle_calls += 0 if found else cost
-
-            rows = np.flatnonzero(waiting & (doubt > EXPLAINED))
-            if len(rows) and len(self.peaks):
-                nearest = self.peaks[self._predicted(starts[rows])[0].argmax(0)]
-                if (changed := nearest.arrived & (nearest.heights != screened_against[rows])).any():
-                    rows, nearest = rows[changed], nearest[changed]
-                    screened_against[rows] = nearest.heights
-                    doubt[rows] = rays.suspicion(self.target, nearest, starts[rows], heights[rows])
-
-            pool = np.flatnonzero(
-                waiting & (doubt > (EXPLAINED if climbs >= FEWEST_CLIMBS else -np.inf))
-            )
-            affordable = (spare_calls * (SPARE_IF_SEVERAL if modes > 1 else 1) - idle_calls) / (
-                cost / len(batch)
-            )
-            size = min(max(PATIENCE * latest_find - climbs, affordable), max(0.7 * climbs, 6))
-            if self.target.calls - first_call > most_calls or size < 2:
-                size = 0
-            size = int(max(size, FEWEST_CLIMBS - climbs))
-            ranks = np.minimum(3 * _ranks(-doubt[pool]), 6 * _ranks(-heights[pool]) + 1)
-            batch = pool[np.argsort(ranks)[:size]]
-
-        unclimbed = np.count_nonzero(waiting & (doubt > EXPLAINED))
-        return _unseen_share(count) + unclimbed / count * _unseen_share(climbs)
+    def nearest(self, points: Array) -> Summits:
+        """For each point, the peak whose normal predicts the most density there."""
+        return self.peaks[self._predicted(points)[0].argmax(0)]
 
     def climb_from(self, points: Array, heights: Array) -> int:
         """Climb, keep the new summits, and return how many of them lie beyond a deep valley."""
-        ends = climb(self.target, points, heights, retire=self._is_captured)
+        if (free := ~self._is_captured(points, heights)).sum() == 0:
+            return 0
+        ends = climb(self.target, points[free], heights[free], retire=self._is_captured)
         ends = self._new_among(ends)
         if len(ends) == 0:
             return 0
@@ -211,12 +166,3 @@ class Search:
         self._is_mode[self.peaks.log_masses.argmax()] |= not self._is_mode.any()
         self._frames = as_mixture(self.peaks)
         return found
-
-
-def _ranks(values: Array) -> Array:
-    return np.argsort(np.argsort(values, kind="stable"))
-
-
-def _unseen_share(tries: int) -> float:
-    """The share that this many independent tries would miss one time in twenty."""
-    return float(1 - 0.05 ** (1 / max(tries, 1)))

@@ -101,8 +101,7 @@ def climb(
     if factors is None:
         factors, slopes = _first_frame(surface, points, heights)
     else:
-        gradient = surface.with_gradient(points)[1] if surface.has_gradient else None
-        factors, slopes = factors.copy(), _slopes(surface, points, heights, factors, gradient)
+        factors, slopes = factors.copy(), slopes_at(surface, points, heights, factors)
     reach, cut = np.full(count, FIRST_REACH * np.sqrt(dim)), np.ones(count)
     failures, gained, idle = np.zeros((3, count))
     kept, arrived = np.ones(count, bool), np.zeros(count, bool)
@@ -164,7 +163,7 @@ def climb(
             kept[rows] = ~retire(points[rows], heights[rows])
         if (going := kept[rows]).any():
             rows, gradient = rows[going], None if gradient is None else gradient[good][going]
-            new = _slopes(surface, points[rows], heights[rows], factors[rows], gradient)
+            new = _slopes(surface, points[rows], heights[rows], gradient, factors[rows])
             step = share[going, None] * slopes[rows]
             factors[rows], slopes[rows] = _update(factors[rows], step, slopes[rows], new)
             mass = heights[rows] + np.linalg.slogdet(factors[rows])[1]
@@ -203,10 +202,16 @@ def _first_frame(surface: Surface, points: Array, heights: Array) -> tuple[Array
     return scales[:, :, None] * axes, np.where(valid, (up - down) / (2 * steps) * scales, 0)
 
 
+def slopes_at(surface: Surface, points: Array, heights: Array | None, factors: Array) -> Array:
+    """The derivatives along each column of the factors, at points whose heights may be unknown."""
+    if surface.has_gradient:
+        return _slopes(surface, points, *surface.with_gradient(points), factors)
+    return _slopes(surface, points, surface(points) if heights is None else heights, None, factors)
+
+
 def _slopes(
-    surface: Surface, points: Array, heights: Array, factors: Array, gradient: Array | None
+    surface: Surface, points: Array, heights: Array, gradient: Array | None, factors: Array
 ) -> Array:
-    """The derivatives along each column of the factors."""
     if gradient is not None:
         return (gradient[:, None] @ factors)[:, 0]
     # With unit curvature, this step balances truncation against rounding.

@@ -1,0 +1,175 @@
+"""Scan the coordinates along which the likelihood ripples, such as a period or a location.
+
+A basin there can drain far too little of the prior for any start to fall in it. But it is narrow in
+that one coordinate, so a fine line through the best point crosses it, as a periodogram would.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from integrand.engine.search import Search
+from integrand.numerics.climb import rounding_noise
+from integrand.records import Array
+
+FIRST_POINTS = 12
+MOST_POINTS = 8192
+# A line is refined wherever it turns three times within this many points.
+WINDOW = 6
+# A coordinate ripples if its line has this many turns, and the roughest few are followed up.
+RIPPLING = 9
+MOST_AXES = 6
+# Whether a basin shows on a line depends on the other coordinates, such as a phase. So further lines
+# run through points that have settled at arbitrary places on the first.
+FURTHER_LINES = 2
+LEADS_PER_LINE = 3
+CLIMBS_PER_AXIS = 4
+# To settle, a point tries this many values of each other coordinate in turn.
+TRIALS = 6
+# The scans are repeated from any new best point that is this much higher.
+IMPROVED = 1.0
+
+
+@dataclass(frozen=True)
+class _Line:
+    """The likelihood at sorted quantiles of one coordinate, with the others held at `base`."""
+
+    axis: int
+    base: Array
+    levels: Array
+    heights: Array
+    turns: Array  # the indices of the local maxima and minima
+
+
+class Ripples:
+    """The scans of one search. `starts` are draws from the prior, and give each line its range."""
+
+    def __init__(self, search: Search, starts: Array, rng: np.random.Generator) -> None:
+        self.search, self.target, self.rng = search, search.target, rng
+        self._sorted = np.sort(starts, axis=0)
+        self._scanned_height = -np.inf
+        self.axes: set[int] = set()  # the coordinates that have been seen to ripple
+        self.settled = np.empty((0, self.target.dim))  # points of the ground between the ripples
+
+    def follow(self, most_calls: float) -> None:
+        """Scan from the best summit and climb from what stands out, until that gains nothing."""
+        first_call, search = self.target.calls, self.search
+        while (top := search.peaks.heights.max(initial=-np.inf)) > self._scanned_height + IMPROVED:
+            self._scanned_height = top
+            lines = self._resolved_lines(search.peaks.points[search.peaks.heights.argmax()])
+            lines = [line for line in lines if len(line.turns) >= RIPPLING]
+            lines = sorted(lines, key=lambda line: -len(line.turns))[:MOST_AXES]
+            if not lines:
+                return
+            self.axes |= {line.axis for line in lines}
+            self._climb_leads(lines + self._further(lines))
+            if self.target.calls - first_call > most_calls:
+                return
+
+    def _resolved_lines(self, base: Array) -> list[_Line]:
+        """A line along each coordinate, refined until it shows every ripple."""
+        levels = (np.arange(FIRST_POINTS) + self.rng.random()) / FIRST_POINTS
+        none = np.empty(0)
+        lines = [_Line(axis, base, none, none, none) for axis in range(self.target.dim)]
+        wanted = [levels] * len(lines)
+        while any(map(len, wanted)):
+            lines = self._extended(lines, wanted)
+            wanted = [_unresolved(line) for line in lines]
+        return lines
+
+    def _further(self, lines: list[_Line]) -> list[_Line]:
+        copies = lines * FURTHER_LINES
+        bases = np.vstack([self._on(line, self.rng.choice(line.levels, 1)) for line in copies])
+        bases = self._settle(bases, np.array([line.axis for line in copies]))[0]
+        self.settled, none = bases, np.empty(0)
+        fresh = [_Line(c.axis, b, none, none, none) for c, b in zip(copies, bases, strict=True)]
+        return self._extended(fresh, [line.levels for line in copies])
+
+    def _climb_leads(self, lines: list[_Line]) -> None:
+        leads = [self._on(line, line.levels[_outstanding(line)]) for line in lines]
+        axes = np.repeat([line.axis for line in lines], [len(points) for points in leads])
+        points, heights = self._settle(np.vstack(leads), axes)
+        rows = [
+            np.flatnonzero(axes == axis)[np.argsort(-heights[axes == axis])[:CLIMBS_PER_AXIS]]
+            for axis in np.unique(axes)
+        ]
+        best = np.concatenate(rows)
+        best = best[np.isfinite(heights[best])]
+        self.search.climb_from(points[best], heights[best])
+
+    def _settle(self, points: Array, held: Array) -> tuple[Array, Array]:
+        """Two sweeps of greedy steps in each coordinate, but for the one that each point holds."""
+        points, heights = points.copy(), self.target(points)
+        for axis in np.tile(np.arange(self.target.dim), 2):
+            if len(rows := np.flatnonzero(held != axis)) == 0:
+                continue
+            trials = np.repeat(points[rows, None], TRIALS, axis=1)
+            levels = (np.arange(TRIALS) + self.rng.random((len(rows), 1))) / TRIALS
+            trials[:, :, axis] = self._at(axis, levels)
+            found = self.target(np.concatenate(trials)).reshape(len(rows), TRIALS)
+            better = found.max(1) > heights[rows]
+            points[rows[better]] = trials[better, found[better].argmax(1)]
+            heights[rows[better]] = found[better].max(1)
+        return points, heights
+
+    def _extended(self, lines: list[_Line], levels: list[Array]) -> list[_Line]:
+        """The lines with these further levels, all evaluated in one batch."""
+        points = np.vstack([self._on(*pair) for pair in zip(lines, levels, strict=True)])
+        # The prior's own slope would hide faint ripples.
+        found = self.target(points) + points**2 @ ~self.target.space.is_bare / 2
+        parts, extended = np.split(found, np.cumsum([*map(len, levels)])[:-1]), []
+        for line, new, part in zip(lines, levels, parts, strict=True):
+            if len(new):
+                every, order = np.unique(np.append(line.levels, new), return_index=True)
+                heights = np.append(line.heights, part)[order]
+                turns = _turns(heights, 100 * rounding_noise(self.target, np.abs(heights) + 100))
+                line = _Line(line.axis, line.base, every, heights, turns)
+            extended.append(line)
+        return extended
+
+    def _on(self, line: _Line, levels: Array) -> Array:
+        points = np.tile(line.base, (len(levels), 1))
+        points[:, line.axis] = self._at(line.axis, levels)
+        return points
+
+    def _at(self, axis: int, levels: Array) -> Array:
+        count = len(self._sorted)
+        return np.interp(levels * (count - 1), np.arange(count), self._sorted[:, axis])
+
+
+def _turns(heights: Array, noise: Array) -> Array:
+    """Where a line changes direction. Level stretches and forbidden ones are passed over."""
+    change = np.diff(heights)
+    moving = np.flatnonzero(np.isfinite(change) & (np.abs(change) > noise[1:]))
+    return moving[1:][np.diff(np.sign(change[moving])) != 0]
+
+
+def _unresolved(line: _Line) -> Array:
+    """The middles of the gaps around which the line turns too often for its points to follow."""
+    first, last = line.turns[:-2], line.turns[2:]
+    crowded, count = last - first < WINDOW, len(line.levels)
+    if not crowded.any() or count >= MOST_POINTS:
+        return np.empty(0)
+    opened = np.bincount(np.maximum(first[crowded] - 2, 0), minlength=count + 2)
+    closed = np.bincount(last[crowded] + 2, minlength=count + 2)
+    gaps = np.flatnonzero(np.cumsum(opened - closed)[: count - 1])
+    gaps = gaps[np.diff(line.levels)[gaps] > 1 / MOST_POINTS**2]
+    return (line.levels[gaps] + line.levels[gaps + 1]) / 2
+
+
+def _outstanding(line: _Line) -> Array:
+    """The turns that stand furthest from their neighbours.
+
+    A deep trough counts too. It is a crest at other values of the other coordinates.
+    """
+    heights = line.heights[line.turns]
+    if len(heights) < 2:
+        return line.turns
+    steps = np.abs(np.diff(np.pad(heights, 1, "reflect")))
+    relief, chosen = np.minimum(steps[:-1], steps[1:]), []
+    while len(chosen) < LEADS_PER_LINE and relief.max() > 0:
+        chosen.append(top := int(relief.argmax()))
+        relief[max(top - 2, 0) : top + 3] = 0
+    return np.union1d(line.turns[chosen], line.turns[heights.argmax()])
