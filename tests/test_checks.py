@@ -78,7 +78,7 @@ def test_the_audit_notices_a_missing_mode_that_the_weights_cannot(seed):
         for check in weight_checks(Sampler(target, proposal, rng).grow_to(2048)).values()
     )
     pool = pool_of(target, proposal, rng)
-    suspects = Sightings(target, survey).overlooked(proposal, pool, CEILING)
+    suspects = Sightings(survey, rng).overlooked(proposal, pool, CEILING)
     findings = audit(target, proposal, pool, suspects, CEILING, 0, rng)
     assert not findings.check.passed
     assert np.all(findings.points.mean(0) < -4)
@@ -119,9 +119,9 @@ def test_a_tolerance_out_of_reach_warns():
 def test_the_sturdy_route_is_right(name):
     problem, rng, goal = PROBLEMS[name](), np.random.default_rng(0), Goal(0.01, 2000)
     target = Target(build_model(problem), 400_000)
-    learner = Learner(target, explore(target, None, np.empty((0, target.dim)), rng), rng)
+    learner = Learner(explore(target, None, np.empty((0, target.dim)), rng), rng)
     learner.learn(goal, 1000)
-    outcome = bridge_route(learner, Sightings(target, learner.survey), goal)
+    outcome = bridge_route(learner, Sightings(learner.survey, rng), goal)
     assert not outcome.failures
     assert abs(outcome.log_integral - problem.log_evidence) < 4 * outcome.error < 0.04
 

@@ -22,7 +22,6 @@ from integrand.numerics.weights import (
     resample,
 )
 from integrand.records import Array, Sample
-from integrand.run.target import Target
 
 GROWTH = 1.6
 LARGEST_BATCH = 300  # for each dimension; a fit can use no more
@@ -45,14 +44,14 @@ TRAINING_CHAINS = 128
 class Learner:
     """The proposal, and the points from which it is learned."""
 
-    def __init__(self, target: Target, survey: Survey, rng: np.random.Generator) -> None:
-        self.target, self.survey, self.rng, self.pool = target, survey, rng, Pool()
+    def __init__(self, survey: Survey, rng: np.random.Generator) -> None:
+        self.target, self.survey, self.rng, self.pool = survey.search.target, survey, rng, Pool()
         self.shapes = guards.first_shapes(survey)
         self.rounds, self.efficiency, self.best_efficiency = 0, 0.0, 0.0
         self._patches: list[Mixture] = []
         self._lags = False  # whether a promising mode is still poorly fitted
         self._has_news = False  # whether mass has turned up that no fit has seen yet
-        dim, peaks = target.dim, len(survey.search.relevant)
+        dim, peaks = self.target.dim, len(survey.search.relevant)
         fewest = 128 if survey.cloud is None and dim <= 3 else 256
         self._batch_size = max(fewest, 6 * dim * (1 + min(peaks, 4)))
         self._largest_batch = min(LARGEST_BATCH * (dim + 3), MOST_POINTS)

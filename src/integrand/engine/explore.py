@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from integrand.engine import rays
 from integrand.engine.cover import Cover
+from integrand.engine.folding.folded import folded
 from integrand.engine.integrable import require_integrable
 from integrand.engine.reference import first_draws, reference
-from integrand.engine.ripples import Ripples
+from integrand.engine.ripples import Ripples, pinned
 from integrand.engine.search import Search, as_mixture
 from integrand.engine.temper import Cloud, temper
 from integrand.errors import UnreliableError
@@ -23,6 +24,8 @@ from integrand.run.target import Target
 CLIMBS_FROM_CLOUD = 8
 # A point is unexplained if it is this many nats denser than the peaks' normals predict.
 SURPRISE = 3.0
+# Scans along rippling coordinates are repeated for at most this many calls for each dimension.
+SCAN_CALLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Survey:
     search: Search
     cloud: Cloud | None
     smallest_basin: float
+    rippling: tuple[int, ...] = ()  # the coordinates along which the likelihood ripples
 
 
 def default_starts(dim: int) -> int:
@@ -57,19 +61,35 @@ def search_modes(
     cover = Cover(search, starts, heights)
     ripples = Ripples(search, starts, rng)
     cover.begin()
-    ripples.follow(2 * most)
+    ripples.follow(effort * SCAN_CALLS * dim)
     cover.finish(spare, most, heeds_light=not ripples.axes)
-    ripples.follow(2 * most)
+    ripples.follow(effort * SCAN_CALLS * dim)
     if not len(search.peaks):
         raise UnreliableError("Every climb towards a mode overflowed. Check the model's scales.")
     require_integrable(target, search.peaks[np.argsort(-search.peaks.heights)[:1]])
-    return Survey(source, search, None, cover.smallest_basin), starts, heights
+    return Survey(source, search, None, cover.smallest_basin, tuple(sorted(ripples.axes))), starts, heights
 
 
-def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.Generator) -> Survey:
+def explore(
+    target: Target,
+    n_starts: int | None,
+    hints: Array,
+    rng: np.random.Generator,
+    *,
+    folds: bool = False,
+) -> Survey:
+    """Climb, and temper unless one peak stands alone.
+
+    If `folds`, the survey may be of a folded target, which is then its search's.
+    """
     survey, starts, heights = search_modes(target, n_starts, hints, rng)
     search = survey.search
-    is_plain = len(search.peaks) == 1 and search.peaks.arrived[0]
+    is_rugged = len(search.peaks) > len(search.relevant) or survey.rippling
+    if folds and (fold := folded(target, search.relevant, rng)):
+        peaks, target, search = search.relevant, fold, Search(fold, ~target.space.is_bare)
+        search.climb_from(*fold.fold(peaks.points, peaks.heights))
+        survey, (starts, heights) = replace(survey, search=search), fold.fold(starts, heights, rng)
+    is_plain = not is_rugged and len(search.peaks) == 1 and search.peaks.arrived[0]
     if not np.isfinite(heights).any() or (
         is_plain and rays.stands_alone(target, search.peaks, rng)
     ):
@@ -78,12 +98,17 @@ def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.G
     target.enter("tempering")
     effort = (n_starts or default_starts(target.dim)) / default_starts(target.dim)
     particles = int(max(effort, 0.5) * np.clip(10 * target.dim, 128, 320))
-    cloud = temper(target, survey.source, starts, heights, particles, rng)
+    source = survey.source
+    if survey.rippling:
+        source = pinned(source, search.relevant[:1], survey.rippling)
+        starts = source.draw(len(starts), rng)
+        heights = target(starts)
+    cloud = temper(target, source, starts, heights, particles, rng)
     for _ in range(4):
         rows = unexplained(search, cloud.points, cloud.log_density)[:CLIMBS_FROM_CLOUD]
         if len(rows) == 0 or not search.climb_from(cloud.points[rows], cloud.log_density[rows]):
             break
-    return Survey(survey.source, search, cloud, survey.smallest_basin)
+    return replace(survey, cloud=cloud)
 
 
 def unexplained(search: Search, points: Array, log_density: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from integrand.engine.adapt import Learner
 from integrand.engine.bridge import bridge_route
 from integrand.engine.explore import explore
+from integrand.engine.folding.folded import Folded
 from integrand.engine.goal import Goal
 from integrand.engine.importance import METHOD, importance_route
 from integrand.engine.recall import Sightings
@@ -29,23 +30,30 @@ def integrate(
         return _without_parameters(target)
     learner = None
     try:
-        survey = explore(target, n_starts, hints, rng)
-        learner, sightings = Learner(target, survey, rng), Sightings(target, survey)
+        survey = explore(target, n_starts, hints, rng, folds=True)
+        learner, sightings = Learner(survey, rng), Sightings(survey, rng)
         outcome = importance_route(learner, sightings, goal) or bridge_route(
             learner, sightings, goal
         )
     except OutOfCalls:
-        return _unfinished(target, learner)
-    return _described(outcome, learner)
+        return _unfolded(_unfinished(target, learner), learner)
+    outcome = _unfolded(_described(outcome, learner), learner)
+    # The check of undefined points is owed even when the budget is spent.
+    budget, target.ledger.max_calls = target.ledger.max_calls, np.inf
+    notes = check_undefined(target, outcome.sample, rng)
+    target.ledger.max_calls = max(budget, target.calls)
+    return replace(outcome, notes=outcome.notes + notes)
+
+
+def _unfolded(outcome: Outcome, learner: Learner | None) -> Outcome:
+    if learner is not None and isinstance(learner.target, Folded):
+        return learner.target.unfolded(outcome)
+    return outcome
 
 
 def _described(outcome: Outcome, learner: Learner) -> Outcome:
     """The outcome, with its modes and with what the run could have missed."""
-    target, sample, peaks = learner.target, outcome.sample, learner.survey.search.relevant
-    # The check of undefined points is owed even when the budget is spent.
-    budget, target.ledger.max_calls = target.ledger.max_calls, np.inf
-    notes = check_undefined(target, sample, learner.rng)
-    target.ledger.max_calls = max(budget, target.calls)
+    sample, peaks = outcome.sample, learner.survey.search.relevant
     mode_index = np.zeros(len(sample.points), int)
     if len(peaks) > 1 and np.isfinite(outcome.log_integral):
         rows = resample(normalised(sample.log_weight), 2000, learner.rng)
@@ -56,7 +64,6 @@ def _described(outcome: Outcome, learner: Learner) -> Outcome:
         mode_points=peaks.points,
         mode_index=mode_index,
         smallest_basin=learner.survey.smallest_basin,
-        notes=notes,
         proposal=learner.proposal,
     )
 

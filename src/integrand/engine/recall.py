@@ -6,18 +6,20 @@ import numpy as np
 
 from integrand.engine.boxes import uniform_coordinates
 from integrand.engine.explore import Survey
+from integrand.engine.folding.folded import Folded
 from integrand.engine.pool import Weighted
 from integrand.engine.regions import laplace_shares
 from integrand.engine.search import as_mixture
 from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
-from integrand.numerics.weights import weighted_quantile
+from integrand.numerics.weights import resample, weighted_quantile
 from integrand.records import Array
-from integrand.run.target import Target
 
 # Points of the posterior are typical down to the density below which this share of it lies.
 TYPICAL = 0.002
 MOST_SUSPECTS = 8
+# This many points of a folded posterior are relabelled, and the least covered few are evaluated.
+TWINNED, MOST_TWINS = 2000, 32
 # Coordinates of a uniform prior beyond the first are near its edge, and the second is at its edge.
 NEAR_EDGE, AT_EDGE = 1.5, 2.5
 # A mode is starved if it has less than this share of the mass that Laplace's formula gives it.
@@ -28,13 +30,13 @@ class Sightings:
     """The summits and particles of a survey. Each is brought up once at most, since a point deep in
     a funnel is denser than any proposal should be."""
 
-    def __init__(self, target: Target, survey: Survey) -> None:
-        self.target, self.search, cloud = target, survey.search, survey.cloud
-        peaks = self.search.peaks
+    def __init__(self, survey: Survey, rng: np.random.Generator) -> None:
+        self.target, self.search, self.rng = survey.search.target, survey.search, rng
+        peaks, cloud = self.search.peaks, survey.cloud
         if cloud is not None:
             # A rough summit far above every particle is down the neck of a funnel.
             peaks = peaks[
-                peaks.arrived | (peaks.heights < cloud.log_density.max() + 5 + target.dim)
+                peaks.arrived | (peaks.heights < cloud.log_density.max() + 5 + self.target.dim)
             ]
         self.points = np.vstack([peaks.points, *([cloud.points] if cloud else [])])
         self.heights = np.concatenate([peaks.heights, *([cloud.log_density] if cloud else [])])
@@ -43,6 +45,10 @@ class Sightings:
         """Points as dense as the posterior's own that the proposal misses, the worst first."""
         typical = weighted_quantile(pool.log_density, pool.weights, np.array(TYPICAL))
         images = self._across_edges(pool.points[pool.log_density >= typical])
+        if isinstance(self.target, Folded):
+            twins = self.target.twins(pool.points[resample(pool.weights, TWINNED, self.rng)], self.rng)
+            if len(twins):
+                images = np.vstack([images, twins[np.argsort(proposal.log_density(twins))[:MOST_TWINS]]])
         points = np.vstack([self.points, images])
         heights = np.concatenate([self.heights, self.target(images)])
         excess = heights - proposal.log_density(points) - pool.log_integral

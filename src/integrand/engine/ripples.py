@@ -6,12 +6,13 @@ that one coordinate, so a fine line through the best point crosses it, as a peri
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from integrand.engine.search import Search
-from integrand.numerics.climb import rounding_noise
+from integrand.numerics.climb import Summits, rounding_noise
+from integrand.numerics.mixture import Mixture
 from integrand.records import Array
 
 FIRST_POINTS = 12
@@ -30,6 +31,8 @@ CLIMBS_PER_AXIS = 4
 TRIALS = 6
 # The scans are repeated from any new best point that is this much higher.
 IMPROVED = 1.0
+# A coordinate is held within about this many of a peak's widths.
+PIN_WIDTH = 3.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,6 @@ class Ripples:
         self._sorted = np.sort(starts, axis=0)
         self._scanned_height = -np.inf
         self.axes: set[int] = set()  # the coordinates that have been seen to ripple
-        self.settled = np.empty((0, self.target.dim))  # points of the ground between the ripples
 
     def follow(self, most_calls: float) -> None:
         """Scan from the best summit and climb from what stands out, until that gains nothing."""
@@ -83,7 +85,7 @@ class Ripples:
         copies = lines * FURTHER_LINES
         bases = np.vstack([self._on(line, self.rng.choice(line.levels, 1)) for line in copies])
         bases = self._settle(bases, np.array([line.axis for line in copies]))[0]
-        self.settled, none = bases, np.empty(0)
+        none = np.empty(0)
         fresh = [_Line(c.axis, b, none, none, none) for c, b in zip(copies, bases, strict=True)]
         return self._extended(fresh, [line.levels for line in copies])
 
@@ -137,6 +139,21 @@ class Ripples:
     def _at(self, axis: int, levels: Array) -> Array:
         count = len(self._sorted)
         return np.interp(levels * (count - 1), np.arange(count), self._sorted[:, axis])
+
+
+def pinned(source: Mixture, peak: Summits, axes: tuple[int, ...]) -> Mixture:
+    """A source for tempering in which all, all but one or none of these axes are held near a peak.
+
+    Particles from the prior alone would never find the peak's basin, nor the mass beside it.
+    """
+    is_held = np.zeros((len(axes) + 2, source.dim), bool)
+    is_held[:-1, axes] = True
+    is_held[np.arange(len(axes)), axes] = False
+    widths, parts = np.diag(PIN_WIDTH * np.linalg.norm(peak.factors[0], axis=1)), []
+    for held in np.unique(is_held, axis=0):
+        factors = np.where(held[:, None] | held, widths * held, source.factors)
+        parts.append(replace(source, means=np.where(held, peak.points, source.means), factors=factors))
+    return Mixture.join(parts, np.ones(len(parts)))
 
 
 def _turns(heights: Array, noise: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from integrand.model.space import Space
 from integrand.numerics.marginals import Marginals
-from integrand.numerics.mixture import Mixture
+from integrand.numerics.mixture import Affine, Mixture
 from integrand.records import Array
 
 # The maps are tabulated at these many posterior standard deviations, and are linear beyond.
@@ -23,11 +23,9 @@ WORTHWHILE = 0.1
 
 @dataclass(frozen=True)
 class Straightening:
-    """A layer that maps each coordinate through a table, and then applies an affine map."""
+    """A layer that maps each coordinate through a table."""
 
     table: Marginals  # from the straight coordinates to the standard ones
-    mean: Array  # (d, 1)
-    frame: Array  # (d, d)
 
     @property
     def drivers(self) -> Array:
@@ -35,11 +33,10 @@ class Straightening:
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         straight = self.table.inverse(x)
-        log_determinant = -self.table.forward(straight)[1] - np.linalg.slogdet(self.frame)[1]
-        return np.linalg.solve(self.frame, straight - self.mean), log_determinant
+        return straight, -self.table.forward(straight)[1]
 
     def inverse(self, u: Array) -> Array:
-        return self.table.forward(self.frame @ u + self.mean)[0]
+        return self.table.forward(u)[0]
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,8 @@ class Chart:
 
     def back(self, flow: Mixture) -> Mixture:
         """A flow that was fitted in this chart, as one in the standard coordinates."""
-        layer = Straightening(self.table, flow.means[0][:, None], flow.factors[0])
-        return Mixture.single(self.centre, np.diag(self.sd), (layer, *flow.layers[0]))
+        layers = Straightening(self.table), Affine(flow.means[0][:, None], flow.factors[0])
+        return Mixture.single(self.centre, np.diag(self.sd), (*layers, *flow.layers[0]))
 
 
 def straightest_chart(space: Space, points: Array, weights: Array) -> Chart | None:

@@ -33,7 +33,7 @@ VANISHED = 8.0
 
 def fitted(target: Target, hints: Array, rng: np.random.Generator) -> Mixture:
     """A mixture near the posterior, from which the path is short."""
-    learner = Learner(target, explore(target, None, hints, rng), rng)
+    learner = Learner(explore(target, None, hints, rng), rng)
     learner.learn(ROUGH_FIT, LEARNING_SHARE * target.calls_left)
     return learner.proposal
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from integrand.errors import OptionError
-from integrand.model.parameter import Parameter
 from integrand.records import Array, Values
+
+# Workers import this module, and would otherwise wait for SciPy.
+if TYPE_CHECKING:
+    from integrand.model.parameter import Parameter
 
 # The variables in which a density is expressed. Its modes depend on that, unlike its integral.
 Scale: TypeAlias = Literal["standard", "unconstrained", "natural"]

@@ -30,7 +30,7 @@ DAMPING = 0.1
 NECK_GAIN = 5.0
 # A full step up a parabola gains half of what its slope promised. This much more means a wall.
 FLATTENING = 0.6
-STRETCHES = 4
+STRETCHES = np.array([2.0, 4, 8, 16])
 FIRST_DIFFERENCE = 1e-3
 # A first step much longer than this, for each coordinate, tends to leap out of a small basin.
 FIRST_REACH = 0.4
@@ -132,21 +132,17 @@ def climb(
         good = gain > SUFFICIENT * linear
 
         # On a wall that flattens as it rises, a longer step costs far less than another gradient.
-        steep = np.flatnonzero(
-            (gain > FLATTENING * linear) & (gain > 1) & (not surface.has_gradient)
-        )
-        for _ in range(STRETCHES):
-            steep = steep[2 * share[steep] * length[steep] < 2 * reach[rows[steep]]]
-            if len(steep) == 0:
-                break
-            further = trial[steep] + share[steep, None] * direction[steep]
-            higher = (height := surface(further)) > found[steep]
-            steep = steep[higher]
-            trial[steep], found[steep], share[steep] = (
-                further[higher],
-                height[higher],
-                2 * share[steep],
-            )
+        is_steep = (gain > np.maximum(FLATTENING * linear, 1)) & (share * length < reach[rows])
+        if not surface.has_gradient and len(steep := np.flatnonzero(is_steep)):
+            shares = share[steep, None] * STRETCHES
+            offsets = shares[:, :, None] * direction[steep, None]
+            # A step beyond reach is not evaluated.
+            offsets[shares * length[steep, None] >= 2 * reach[rows[steep], None]] = np.nan
+            line = np.hstack([found[steep, None], along(surface, points[rows[steep]], offsets)])
+            rises = np.logical_and.accumulate(np.diff(line) > 0, axis=1).sum(1)
+            share[steep] *= np.append(1, STRETCHES)[rises]
+            found[steep] = line[np.arange(len(steep)), rises]
+            trial[steep] = points[rows[steep]] + share[steep, None] * direction[steep]
         gain = found - heights[rows]
 
         # A failed step is cut to the top of the parabola through what is known.

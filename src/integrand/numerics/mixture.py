@@ -36,6 +36,25 @@ class Layer(Protocol):
     def inverse(self, u: Array) -> Array: ...
 
 
+@dataclass(frozen=True)
+class Affine:
+    """The layer whose inverse is `mean + factor u`."""
+
+    mean: Array  # (d, 1)
+    factor: Array  # (d, d)
+
+    @property
+    def drivers(self) -> Array:
+        return np.empty(0, int)
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        log_determinant = np.full(x.shape[1], -np.linalg.slogdet(self.factor)[1])
+        return np.linalg.solve(self.factor, x - self.mean), log_determinant
+
+    def inverse(self, u: Array) -> Array:
+        return self.factor @ u + self.mean
+
+
 def tail_spread(dim: int) -> float:
     """The t part's degrees of freedom times its squared scale.
 
