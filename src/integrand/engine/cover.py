@@ -20,6 +20,8 @@ PATIENCE = 2.5
 EXPLAINED = 1.0
 # Where there are two modes, there are often more.
 SPARE_IF_SEVERAL = 4
+# A mode is heavy if its Laplace mass is within this many nats of the heaviest.
+HEAVY = 5.0
 
 
 class Cover:
@@ -92,7 +94,9 @@ class Cover:
         self._waiting[batch], self._climbs = False, self._climbs + len(batch)
         self._cost, self._calls = spent / len(batch), self._calls + spent
         self._modes += found
-        if found and (heeds_light or not np.isin(search.relevant.heights, known).all()):
+        masses = search.peaks.log_masses
+        is_heavy = masses > masses.max(initial=-np.inf) - HEAVY
+        if found and (heeds_light or not np.isin(search.peaks.heights[is_heavy], known).all()):
             self._latest_find = self._climbs
         else:
             self._idle_calls += spent

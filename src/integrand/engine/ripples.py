@@ -15,7 +15,8 @@ from integrand.numerics.climb import Summits, rounding_noise
 from integrand.numerics.mixture import Mixture
 from integrand.records import Array
 
-FIRST_POINTS = 12
+# A line starts with the first number of points, or the second if it is known to ripple.
+FIRST_POINTS, KNOWN_POINTS = 14, 128
 MOST_POINTS = 8192
 # A line is refined wherever it turns three times within this many points.
 WINDOW = 6
@@ -25,14 +26,16 @@ MOST_AXES = 6
 # Whether a basin shows on a line depends on the other coordinates, such as a phase. So further lines
 # run through points that have settled at arbitrary places on the first.
 FURTHER_LINES = 2
+# Those take every other point of a line that has more than this many.
+THINNED = 256
 LEADS_PER_LINE = 3
 CLIMBS_PER_AXIS = 4
 # To settle, a point tries this many values of each other coordinate in turn.
 TRIALS = 6
 # The scans are repeated from any new best point that is this much higher.
 IMPROVED = 1.0
-# A coordinate is held within about this many of a peak's widths.
-PIN_WIDTH = 3.0
+# A coordinate is held within about this many of a peak's widths, if that is this narrow.
+PIN_WIDTH, PINNED_BELOW = 3.0, 0.2
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,17 @@ class Ripples:
         self.axes: set[int] = set()  # the coordinates that have been seen to ripple
 
     def follow(self, most_calls: float) -> None:
-        """Scan from the best summit and climb from what stands out, until that gains nothing."""
+        """Scan from the best summit and climb from what stands out, until that gains nothing.
+
+        Lines are drawn at random, so a second call scans ripples again from the same summit.
+        """
         first_call, search = self.target.calls, self.search
+        if self.axes:
+            self._scanned_height = -np.inf
         while (top := search.peaks.heights.max(initial=-np.inf)) > self._scanned_height + IMPROVED:
             self._scanned_height = top
             lines = self._resolved_lines(search.peaks.points[search.peaks.heights.argmax()])
+            self._climb_crests([line for line in lines if 1 < len(line.turns) < RIPPLING])
             lines = [line for line in lines if len(line.turns) >= RIPPLING]
             lines = sorted(lines, key=lambda line: -len(line.turns))[:MOST_AXES]
             if not lines:
@@ -72,14 +81,25 @@ class Ripples:
 
     def _resolved_lines(self, base: Array) -> list[_Line]:
         """A line along each coordinate, refined until it shows every ripple."""
-        levels = (np.arange(FIRST_POINTS) + self.rng.random()) / FIRST_POINTS
         none = np.empty(0)
         lines = [_Line(axis, base, none, none, none) for axis in range(self.target.dim)]
-        wanted = [levels] * len(lines)
+        counts = [KNOWN_POINTS if line.axis in self.axes else FIRST_POINTS for line in lines]
+        wanted = [(np.arange(count) + self.rng.random()) / count for count in counts]
         while any(map(len, wanted)):
             lines = self._extended(lines, wanted)
             wanted = [_unresolved(line) for line in lines]
         return lines
+
+    def _climb_crests(self, lines: list[_Line]) -> None:
+        """Climb from the highest crest of each line that a trough parts from its base."""
+        points = []
+        for line in lines:
+            own = np.searchsorted(self._at(line.axis, line.levels), line.base[line.axis])
+            crests = line.turns[line.heights[line.turns] > line.heights[line.turns + 1]]
+            if len(crests := crests[np.abs(crests + 0.5 - own) > 2]):
+                points.append(self._on(line, line.levels[crests[[line.heights[crests].argmax()]]]))
+        if points:
+            self.search.climb_from(leads := np.vstack(points[:MOST_AXES]), self.target(leads))
 
     def _further(self, lines: list[_Line]) -> list[_Line]:
         copies = lines * FURTHER_LINES
@@ -87,7 +107,7 @@ class Ripples:
         bases = self._settle(bases, np.array([line.axis for line in copies]))[0]
         none = np.empty(0)
         fresh = [_Line(c.axis, b, none, none, none) for c, b in zip(copies, bases, strict=True)]
-        return self._extended(fresh, [line.levels for line in copies])
+        return self._extended(fresh, [line.levels[:: 1 + (len(line.levels) > THINNED)] for line in copies])
 
     def _climb_leads(self, lines: list[_Line]) -> None:
         leads = [self._on(line, line.levels[_outstanding(line)]) for line in lines]
@@ -142,16 +162,17 @@ class Ripples:
 
 
 def pinned(source: Mixture, peak: Summits, axes: tuple[int, ...]) -> Mixture:
-    """A source for tempering in which all, all but one or none of these axes are held near a peak.
+    """A source for tempering that holds a peak's narrow coordinates near it.
 
-    Particles from the prior alone would never find the peak's basin, nor the mass beside it.
+    Particles from the prior alone would never find its basin, nor the mass beside it. One part of
+    the source lets each of the rippling `axes` go, and one is the prior.
     """
-    is_held = np.zeros((len(axes) + 2, source.dim), bool)
-    is_held[:-1, axes] = True
-    is_held[np.arange(len(axes)), axes] = False
-    widths, parts = np.diag(PIN_WIDTH * np.linalg.norm(peak.factors[0], axis=1)), []
+    widths = PIN_WIDTH * np.linalg.norm(peak.factors[0], axis=1)
+    is_held = np.tile(widths < PINNED_BELOW, (len(axes) + 2, 1))
+    is_held[np.arange(len(axes)), axes] = is_held[-1] = False
+    parts = []
     for held in np.unique(is_held, axis=0):
-        factors = np.where(held[:, None] | held, widths * held, source.factors)
+        factors = np.where(held[:, None] | held, np.diag(widths * held), source.factors)
         parts.append(replace(source, means=np.where(held, peak.points, source.means), factors=factors))
     return Mixture.join(parts, np.ones(len(parts)))
 
@@ -165,8 +186,11 @@ def _turns(heights: Array, noise: Array) -> Array:
 
 def _unresolved(line: _Line) -> Array:
     """The middles of the gaps around which the line turns too often for its points to follow."""
-    first, last = line.turns[:-2], line.turns[2:]
-    crowded, count = last - first < WINDOW, len(line.levels)
+    first, last, count = line.turns[:-2], line.turns[2:], len(line.levels)
+    # So few points can fall on ripples and show little of them, so any second crest counts.
+    if count < 4 * FIRST_POINTS and len(line.turns) > (1 if count == FIRST_POINTS else 3):
+        return (line.levels[1:] + line.levels[:-1]) / 2
+    crowded = last - first < WINDOW
     if not crowded.any() or count >= MOST_POINTS:
         return np.empty(0)
     opened = np.bincount(np.maximum(first[crowded] - 2, 0), minlength=count + 2)

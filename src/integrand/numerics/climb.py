@@ -25,6 +25,8 @@ LITTLE_GAIN = 0.02
 SUFFICIENT = 1e-3
 # Each step may assume at least this share of the curvature assumed so far (Powell's damping).
 DAMPING = 0.1
+# The whole frame widens by this power of the flattening along a step: half of the full correction.
+SELF_SCALING = 0.25
 # A climber that gains this much height and no Laplace mass is in the neck of a funnel, which has no
 # end. It goes back to where the mass was greatest.
 NECK_GAIN = 5.0
@@ -218,8 +220,12 @@ def _slopes(
 
 def _update(factors: Array, step: Array, old: Array, new: Array) -> tuple[Array, Array]:
     """The BFGS update of each factor, and the new slopes in its columns."""
+    curvature = (step * (old - new)).sum(1, keepdims=True)
+    # Where one direction has flattened, the others tend to have (Oren and Luenberger 1974).
+    ratio = curvature / (step**2).sum(1, keepdims=True)
+    growth = np.where(ratio > 0, np.clip(ratio, DAMPING, 1), 1) ** -SELF_SCALING
+    factors, step, old, new = factors * growth[:, :, None], step / growth, old * growth, new * growth
     change, length = old - new, (step**2).sum(1, keepdims=True)
-    curvature = (step * change).sum(1, keepdims=True)
     floor = np.maximum(curvature, DAMPING * length)
     change += (floor - curvature) / length * step
     twist = step / np.sqrt(length * floor) - change / floor
