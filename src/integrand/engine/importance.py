@@ -25,12 +25,16 @@ AUDIT_SHARE = 0.1
 NEW_LUMP_SHARE = 0.2
 # A sample that would have to be this many times its plan shows that the proposal needs mending.
 OVERRUN = 2.5
+# Mass that is missed in many small places cannot be patched, but a larger sample meets it. The plan
+# grows this many times when a patch has not sufficed.
+ESCALATION = 3.0
 
 
 def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome | None:
     """An outcome that has passed every check, or None if repairs do not lead to one."""
     target, first_call = learner.target, learner.target.calls
     unseen: list[float] = []
+    fewest_draws = 0.0
     for _ in range(MOST_REPAIRS + 1):
         learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
         if learner.efficiency < HOPELESS:
@@ -39,7 +43,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.refit()  # A sudden drop means that the last batch found new mass.
             continue
 
-        planned = min(goal.draws_needed(learner.efficiency), target.calls_left)
+        planned = min(max(goal.draws_needed(learner.efficiency), fewest_draws), target.calls_left)
         pool, ceiling = learner.pool.weighted(), ceiling_for(planned)
         overlooked = sightings.overlooked(learner.proposal, pool, ceiling)
         if len(peaks := sightings.new_peaks(*overlooked)):
@@ -56,6 +60,8 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.patch(findings.points, findings.log_density)
             sightings.add(findings.points[-1:], findings.log_density[-1:])
             unseen.append(findings.unseen_mass)
+            if len(unseen) > 1 or learner.survey.rippling:
+                fewest_draws = min(ESCALATION * planned, target.calls_left / 2)
             if len(unseen) > 2 and unseen[-1] > unseen[-3] / 2:
                 break  # Patches are not closing the gap.
             continue
