@@ -60,7 +60,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.patch(findings.points, findings.log_density)
             sightings.add(findings.points[-1:], findings.log_density[-1:])
             unseen.append(findings.unseen_mass)
-            if len(unseen) > 1 or learner.survey.rippling:
+            if len(unseen) > 1:
                 fewest_draws = min(ESCALATION * planned, target.calls_left / 2)
             if len(unseen) > 2 and unseen[-1] > unseen[-3] / 2:
                 break  # Patches are not closing the gap.

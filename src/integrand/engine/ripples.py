@@ -7,12 +7,14 @@ that one coordinate, so a fine line through the best point crosses it, as a peri
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from integrand.engine.search import Search
 from integrand.numerics.climb import Summits, rounding_noise
 from integrand.numerics.mixture import Mixture
+from integrand.numerics.weights import normalised
 from integrand.records import Array
 
 # A line starts with the first number of points, or the second if it is known to ripple.
@@ -28,8 +30,10 @@ MOST_AXES = 6
 FURTHER_LINES = 2
 # Those take every other point of a line that has more than this many.
 THINNED = 256
-LEADS_PER_LINE = 3
-CLIMBS_PER_AXIS = 4
+# Each line's turns are taken in waves that end at these ranks, and the better half are climbed from.
+# Another wave follows if the last found this share of the peaks' mass.
+LEADS_PER_LINE = (0, 4, 10, 22, 46)
+WORTH_A_WAVE = 0.005
 # To settle, a point tries this many values of each other coordinate in turn.
 TRIALS = 6
 # The scans are repeated from any new best point that is this much higher.
@@ -110,16 +114,19 @@ class Ripples:
         return self._extended(fresh, [line.levels[:: 1 + (len(line.levels) > THINNED)] for line in copies])
 
     def _climb_leads(self, lines: list[_Line]) -> None:
-        leads = [self._on(line, line.levels[_outstanding(line)]) for line in lines]
-        axes = np.repeat([line.axis for line in lines], [len(points) for points in leads])
-        points, heights = self._settle(np.vstack(leads), axes)
-        rows = [
-            np.flatnonzero(axes == axis)[np.argsort(-heights[axes == axis])[:CLIMBS_PER_AXIS]]
-            for axis in np.unique(axes)
-        ]
-        best = np.concatenate(rows)
-        best = best[np.isfinite(heights[best])]
-        self.search.climb_from(points[best], heights[best])
+        """Climb from ever fainter turns, for as long as they lead to mass beside the best peak."""
+        search, rankings = self.search, [_outstanding(line) for line in lines]
+        for first, last in pairwise(LEADS_PER_LINE):
+            leads = [self._on(line, line.levels[r[first:last]]) for line, r in zip(lines, rankings, strict=True)]
+            axes = np.repeat([line.axis for line in lines], [len(points) for points in leads])
+            if len(axes) == 0:
+                return
+            points, heights = self._settle(np.vstack(leads), axes)
+            best, known = np.argsort(-heights)[: np.isfinite(heights).sum() // 2 + 1], search.peaks.heights
+            search.climb_from(points[best], heights[best])
+            gained = normalised(search.peaks.log_masses) @ ~np.isin(search.peaks.heights, known)
+            if gained < WORTH_A_WAVE or search.peaks.heights.max() > self._scanned_height + IMPROVED:
+                return
 
     def _settle(self, points: Array, held: Array) -> tuple[Array, Array]:
         """Two sweeps of greedy steps in each coordinate, but for the one that each point holds."""
@@ -201,7 +208,7 @@ def _unresolved(line: _Line) -> Array:
 
 
 def _outstanding(line: _Line) -> Array:
-    """The turns that stand furthest from their neighbours.
+    """The highest turn, and then the others by how far they stand from their neighbours.
 
     A deep trough counts too. It is a crest at other values of the other coordinates.
     """
@@ -210,7 +217,8 @@ def _outstanding(line: _Line) -> Array:
         return line.turns
     steps = np.abs(np.diff(np.pad(heights, 1, "reflect")))
     relief, chosen = np.minimum(steps[:-1], steps[1:]), []
-    while len(chosen) < LEADS_PER_LINE and relief.max() > 0:
+    relief[heights.argmax()] = np.inf
+    while len(chosen) < LEADS_PER_LINE[-1] and relief.max() > 0:
         chosen.append(top := int(relief.argmax()))
-        relief[max(top - 2, 0) : top + 3] = 0
-    return np.union1d(line.turns[chosen], line.turns[heights.argmax()])
+        relief[max(top - 1, 0) : top + 2] = 0
+    return line.turns[chosen]
