@@ -14,7 +14,7 @@ import numpy as np
 from integrand.engine.pool import Weighted
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.moves import Chains
-from integrand.numerics.weights import normalised, resample
+from integrand.numerics.weights import resample
 from integrand.records import Array, Check
 from integrand.run.target import Target
 
@@ -26,8 +26,6 @@ LOWEST_CEILING = 50.0
 # The chains may spend this share of their time in missed regions. That is under one chain, since
 # a single one that stays there can stand for several percent of the mass.
 TIME_ALLOWED = 0.025
-# A sample meets too few weights above this many times their mean to know their variance.
-RARE_WEIGHT = 10.0
 # Chains in a missed region get this many spells to leave it, as they will if it is light.
 SPELLS = 4
 # Once they spend this share of their time there, and rising, they will not leave.
@@ -42,17 +40,6 @@ class Findings:
     log_density: Array
     check: Check
     unseen_mass: float
-    tail_variance: float  # what weights between the rare ones and the ceiling add to their variance
-
-
-def unmet_variance(findings: Findings, log_weight: Array) -> float:
-    """The variance of a sample's mean weight that its own rare weights fall short of showing.
-
-    A sample that happens to miss them is too low, and its error looks too small.
-    """
-    weights = len(log_weight) * np.nan_to_num(normalised(log_weight))
-    shown = np.mean(weights**2 * (weights > RARE_WEIGHT))
-    return float(max(findings.tail_variance - shown, 0) / len(weights))
 
 
 def ceiling_for(draws: float) -> float:
@@ -114,9 +101,9 @@ def _watched(chains: Chains, steps: int, ceiling: float) -> Findings:
         "time that chains spent where the proposal is thin",
         "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model.",
     )
-    total = (1 / pull).sum()
-    unseen, tail = (missed / pull).sum() / total, ((pull > RARE_WEIGHT) & ~missed).sum() / total
-    return Findings(points[missed], log_density[missed], check, float(unseen), float(tail))
+    return Findings(
+        points[missed], log_density[missed], check, float((missed / pull).sum() / (1 / pull).sum())
+    )
 
 
 def _starts(

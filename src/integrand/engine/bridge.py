@@ -19,12 +19,16 @@ from integrand.numerics.replicates import error_of_sum
 from integrand.numerics.weights import bridge_log_integral
 from integrand.records import Array, Check, Outcome, Sample
 
+METHOD = "bridge sampling from Markov chains"
 CHAINS = 4 * REPLICATES
 # Each run of the chains keeps this many states of each, evenly spaced, which bounds the memory.
 STATES_KEPT = 128
 # If chain means hold more of a variance than this, each chain has under ten effective draws.
 UNMIXED = 0.1
 DRIFT_ALLOWED = 3.5
+# Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
+# The lack fades as the variance between chains does.
+FIRST_DEFICIT = 0.08
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
 SLOW = 0.3
 MOST_REFITS = 7
@@ -124,9 +128,10 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
-    error = np.hypot(error, max(late - early, 0))
-
     unmixed = _unmixed(states)
+    unseen = float(np.hypot(max(late - early, 0), FIRST_DEFICIT * unmixed))
+    error = np.hypot(error, unseen)
+
     remedy = "The chains have not mixed. Raise max_calls, or reparametrise the model."
     checks = {
         "chain_mixing": Check(
@@ -146,6 +151,4 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
         np.tile(group, len(walked)),
     )
     ess = min(CHAINS / unmixed, walked.size)
-    return Outcome(
-        "bridge sampling from Markov chains", log_integral, float(error), sample, ess, checks
-    )
+    return Outcome(METHOD, log_integral, float(error), sample, ess, checks, unseen_mass=unseen)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from integrand.engine.adapt import Learner
-from integrand.engine.audit import Findings, audit, ceiling_for, unmet_variance
+from integrand.engine.audit import Findings, audit, ceiling_for
 from integrand.engine.estimate import Sampler, beyond_largest, integral_of, weight_checks
 from integrand.engine.goal import OVERSHOOT, Goal
 from integrand.engine.recall import Sightings
@@ -85,7 +85,7 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -
         log_integral, error, ess = integral_of(sample)
         checks = weight_checks(sample) | {"audit": findings.check}
         unseen = max(findings.unseen_mass, beyond_largest(checks))
-        error = float(np.sqrt(error**2 + unseen**2 + unmet_variance(findings, sample.log_weight)))
+        error = float(np.hypot(error, unseen))
         outcome = Outcome(METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen)
         shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
         size = OVERSHOOT * shortfall * drawn

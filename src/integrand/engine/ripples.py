@@ -33,7 +33,7 @@ THINNED = 256
 # Each line's turns are taken in waves that end at these ranks, and the better half are climbed from.
 # Another wave follows if the last found this share of the peaks' mass.
 LEADS_PER_LINE = (0, 4, 10, 22, 46)
-WORTH_A_WAVE = 0.005
+WORTH_A_WAVE = 0.002
 # To settle, a point tries this many values of each other coordinate in turn.
 TRIALS = 6
 # The scans are repeated from any new best point that is this much higher.

@@ -3,41 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
 from integrand.engine.folding.angles import Turning, turning_for, wrapping_axes
-from integrand.engine.folding.labels import Exchange, Labelling, find_exchange
+from integrand.engine.folding.exchange import find_exchange
+from integrand.engine.folding.labels import Labelling
 from integrand.numerics.climb import Summits
-from integrand.numerics.mixture import Affine, Mixture
+from integrand.numerics.mixture import Affine, Layer, Mixture
 from integrand.records import Array, Outcome
 from integrand.run.target import Target
 
-# With more labellings than this, a result lists one of each mode, and keeps no proposal.
+# With more labellings than this, a result lists only one of each mode.
 MOST_COPIES = 120
-# The digits of a coordinate beyond this one have nothing to do with the density.
-SCRAMBLE = 1e7 * np.pi
-
-
-@dataclass(frozen=True)
-class Relabelling:
-    """A layer that undoes one order of the components."""
-
-    exchange: Exchange
-    order: Array
-
-    @property
-    def drivers(self) -> Array:
-        return np.empty(0, int)
-
-    def forward(self, x: Array) -> tuple[Array, Array]:
-        u, log_jacobian = self.exchange.relabel(x.T, np.tile(self.order.argsort(), (len(x.T), 1)))
-        return u.T, log_jacobian
-
-    def inverse(self, u: Array) -> Array:
-        return self.exchange.relabel(u.T, np.tile(self.order, (len(u.T), 1)))[0].T
 
 
 class Folded(Target):
@@ -48,11 +28,11 @@ class Folded(Target):
     """
 
     def __init__(
-        self, whole: Target, turning: Turning, labels: tuple[Exchange, Labelling] | None
+        self, whole: Target, turning: Turning, labels: Labelling | None
     ) -> None:
         vars(self).update(vars(whole))
         self.whole, self.turning, self.labels, self.has_hessian = whole, turning, labels, False
-        self.copies = math.factorial(len(labels[0].columns)) if labels else 1
+        self.copies = labels.copies if labels else 1
 
     def __call__(self, z: Array) -> Array:
         points, log_factor, _ = self._unfold(z)
@@ -61,7 +41,7 @@ class Folded(Target):
     def with_gradient(self, z: Array) -> tuple[Array, Array]:
         points, log_factor = self._unturn(z)
         log_density, gradient = self.whole.with_gradient(points)
-        gradient += self.labels[1].gradient(points) if self.labels else 0
+        gradient += self.labels.gradient(points) if self.labels else 0
         gradient = self.turning.pull_back(z.T, points.T, gradient.T).T
         return np.fmax(log_density + log_factor, -np.inf), np.nan_to_num(gradient, posinf=0, neginf=0)
 
@@ -70,7 +50,7 @@ class Folded(Target):
     ) -> tuple[Array, Array]:
         """Points of the whole with their log densities, as those of this target."""
         if self.labels:
-            points, log_jacobian = self.labels[0].relabel(points, self.labels[1].orders(points, rng))
+            points, log_jacobian = self.labels.exchange.relabel(points, self.labels.orders(points, rng))
             log_density = log_density - log_jacobian
         z = self.turning.forward(points.T)[0].T
         return z, np.fmax(log_density + self._unturn(z)[1], -np.inf)
@@ -80,8 +60,8 @@ class Folded(Target):
         if not self.labels:
             return z[:0]
         points = self._unturn(z)[0]
-        has_twin = np.any(np.diff(orders := self.labels[1].orders(points, rng)) < 0, axis=1)
-        return self.turning.forward(self.labels[0].relabel(points, orders)[0][has_twin].T)[0].T
+        has_twin = np.any(np.diff(orders := self.labels.orders(points, rng)) < 0, axis=1)
+        return self.turning.forward(self.labels.exchange.relabel(points, orders)[0][has_twin].T)[0].T
 
     def unfolded(self, outcome: Outcome) -> Outcome:
         """An outcome of this target, as one of the whole."""
@@ -90,22 +70,22 @@ class Folded(Target):
         outcome = replace(outcome, sample=replace(outcome.sample, points=points, log_density=log_density))
         if outcome.mode_index is None:
             return outcome
+        outer = (self.labels, self.turning) if self.labels else (self.turning,)
         places = self._unturn(outcome.mode_points)[0]
+        outcome = replace(outcome, mode_points=places, proposal=_behind(outcome.proposal, outer))
+        if not self.labels:
+            return outcome
         if self.copies > MOST_COPIES:
             note = f"Each mode stands for the {self.copies:,} orders of its components."
-            return replace(outcome, mode_points=places, proposal=None, notes=(*outcome.notes, note))
-        proposal = _behind(outcome.proposal, self.turning)
-        if not self.labels:
-            return replace(outcome, mode_points=places, proposal=proposal)
+            return replace(outcome, notes=(*outcome.notes, note))
         every = np.array([*permutations(range(orders.shape[1]))])
-        layers, digits = [Relabelling(self.labels[0], order) for order in every], every[0][::-1]
-        copy = np.searchsorted(every @ len(digits) ** digits, orders @ len(digits) ** digits)
-        copies = [replace(proposal, layers=tuple((layer, *rest) for rest in proposal.layers)) for layer in layers]
+        digits = orders.shape[1] ** every[-1]
+        copy = np.searchsorted(every @ digits, orders @ digits)
+        copies = np.tile(places, (len(every), 1)), np.repeat(every, len(places), axis=0)
         return replace(
             outcome,
-            mode_points=np.vstack([layer.inverse(places.T).T for layer in layers]),
+            mode_points=self.labels.exchange.relabel(*copies)[0],
             mode_index=copy * len(places) + outcome.mode_index,
-            proposal=Mixture.join(copies, np.ones(len(copies))),
         )
 
     def _unturn(self, z: Array) -> tuple[Array, Array]:
@@ -113,7 +93,7 @@ class Folded(Target):
         points, axes = self.turning.inverse(z.T).T, self.turning.axes
         log_factor = (points[:, axes] ** 2 - z[:, axes] ** 2).sum(1) / 2
         if self.labels:
-            log_factor += self.labels[1].log_chance(points) + math.log(self.copies)
+            log_factor += self.labels.log_chance(points) + math.log(self.copies)
         return points, log_factor
 
     def _unfold(self, z: Array) -> tuple[Array, Array, Array]:
@@ -121,43 +101,34 @@ class Folded(Target):
         points, log_factor = self._unturn(z)
         if not self.labels:
             return points, log_factor, np.zeros((len(z), 1), int)
-        orders = np.argsort(SCRAMBLE * z[:, self.labels[0].columns].sum(2) % 1)
-        points, log_jacobian = self.labels[0].relabel(points, orders)
+        orders = self.labels.exchange.arbitrary_orders(points)
+        points, log_jacobian = self.labels.exchange.relabel(points, orders)
         return points, log_factor + log_jacobian, orders
 
 
 def folded(target: Target, peaks: Summits, rng: np.random.Generator) -> Folded | None:
     """The fold that suits these peaks, the heaviest first, or None if there is nothing to fold."""
     angles = wrapping_axes(target, peaks.points[0])
-    labels = _labels(target, peaks[:1], angles, rng)
+    labels = None
+    if exchange := find_exchange(target, peaks[:1], rng):
+        labels = Labelling.around(peaks[:1], exchange, angles)
     if labels:
-        exchange, labelling = labels
-        orders, factors = labelling.orders(peaks.points), peaks.factors.copy()
-        factors[:, exchange.columns] = np.take_along_axis(
-            factors[:, exchange.columns], orders[:, :, None, None], 1
+        orders, factors = labels.orders(peaks.points), peaks.factors.copy()
+        factors[:, labels.exchange.columns] = np.take_along_axis(
+            factors[:, labels.exchange.columns], orders[:, :, None, None], 1
         )
-        peaks = replace(peaks, points=exchange.relabel(peaks.points, orders)[0], factors=factors)
+        points = labels.exchange.relabel(peaks.points, orders)[0]
+        peaks = replace(peaks, points=points, factors=factors)
     turning = turning_for(angles, peaks)
     return Folded(target, turning, labels) if labels or len(turning.axes) else None
 
 
-def _labels(
-    target: Target, peak: Summits, angles: Array, rng: np.random.Generator
-) -> tuple[Exchange, Labelling] | None:
-    if (exchange := find_exchange(target, peak, rng)) is None:
-        return None
-    # An angle's distances are cut by its edge, so it tells components apart only if nothing else can.
-    is_angle = np.isin(exchange.columns, angles).any(0)
-    labelling = Labelling.around(peak, exchange.columns[:, ~is_angle | is_angle.all()])
-    return (exchange, labelling) if labelling.is_distinct else None
-
-
-def _behind(proposal: Mixture, turning: Turning) -> Mixture:
-    """A mixture in turned coordinates, as one in the declared coordinates."""
+def _behind(proposal: Mixture, outer: tuple[Layer, ...]) -> Mixture:
+    """The mixture whose draws go on through these layers."""
     parts = zip(proposal.means, proposal.factors, proposal.layers, strict=True)
     return replace(
         proposal,
         means=np.zeros_like(proposal.means),
         factors=np.broadcast_to(np.eye(proposal.dim), proposal.factors.shape),
-        layers=tuple((turning, Affine(mean[:, None], factor), *rest) for mean, factor, rest in parts),
+        layers=tuple((*outer, Affine(mean[:, None], factor), *rest) for mean, factor, rest in parts),
     )

@@ -1,0 +1,103 @@
+"""Find interchangeable components, such as those of a mixture."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from integrand.model.space import Space
+from integrand.model.supports import Simplex
+from integrand.numerics.climb import Summits, rounding_noise
+from integrand.records import Array
+from integrand.run.target import Target
+
+MOST_COMPONENTS = 24
+# A symmetry must hold at this many relabellings of points near a peak, to this many nats.
+TRIALS = 6
+SAME_HEIGHT = 1e-7
+# A relabelled simplex must survive the trip through standard coordinates this exactly.
+ROUND_TRIP = 1e-9
+# The digits of a coordinate beyond this one have nothing to do with the density.
+SCRAMBLE = 1e7 * np.pi
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The coordinates of each component, and the simplices that have an entry for each."""
+
+    columns: Array  # (k, m)
+    simplices: tuple[str, ...]
+    space: Space
+    natural: Space
+
+    def arbitrary_orders(self, z: Array) -> Array:
+        """Orders (n, k) that are as good as random, though each point always gets the same."""
+        return np.argsort(SCRAMBLE * z[:, self.columns].sum(2) % 1)
+
+    def relabel(self, z: Array, orders: Array) -> tuple[Array, Array]:
+        """Points (n, d) whose component i is their old `orders[:, i]`, and the log Jacobians."""
+        moved = z.copy()
+        moved[:, self.columns] = np.take_along_axis(z[:, self.columns], orders[:, :, None], 1)
+        if not self.simplices:
+            return moved, np.zeros(len(z))
+        values, log_weight = self.space.transform(moved)
+        wanted = {name: np.take_along_axis(values[name], orders, 1) for name in self.simplices}
+        before, inverted = (
+            log_weight - self.natural.transform(moved)[1],
+            self.space.invert(values | wanted),
+        )
+        for name, _, columns in self.space.blocks():
+            if name in wanted:
+                moved[:, columns] = inverted[:, columns]
+        values, log_weight = self.space.transform(moved)
+        log_jacobian = before - log_weight + self.natural.transform(moved)[1]
+        is_exact = np.isfinite(log_jacobian)
+        for name, entries in wanted.items():
+            is_exact &= np.isclose(values[name], entries, rtol=ROUND_TRIP, atol=0).all(1)
+        return np.where(is_exact[:, None], moved, z), np.where(is_exact, log_jacobian, 0)
+
+
+def find_exchange(target: Target, peak: Summits, rng: np.random.Generator) -> Exchange | None:
+    """The first guess from the parameters' names and shapes that the density bears out."""
+    natural = target.model.space("natural")
+    for columns, simplices in _guesses(target.space):
+        exchange, count = Exchange(columns, simplices, target.space, natural), len(columns)
+        points = peak.points + rng.standard_normal((TRIALS, target.dim)) @ peak.factors[0].T
+        orders = rng.permuted(np.tile(np.arange(count), (TRIALS, 1)), axis=1)
+        points[0], orders[0] = peak.points[0], np.roll(np.arange(count), 1)
+        if _holds(target, exchange, points[:1], orders[:1], peak.heights) and _holds(
+            target, exchange, points, orders, target(points)
+        ):
+            return exchange
+    return None
+
+
+def _holds(target: Target, exchange: Exchange, z: Array, orders: Array, heights: Array) -> bool:
+    moved, log_jacobian = exchange.relabel(z, orders)
+    allowed = SAME_HEIGHT + 100 * np.nan_to_num(rounding_noise(target, heights), posinf=0)
+    found = target(moved) + log_jacobian
+    return bool(np.all((found == heights) | (np.abs(found - heights) < allowed)))
+
+
+def _guesses(space: Space) -> Iterator[tuple[Array, tuple[str, ...]]]:
+    """Components may be the rows or columns of arrays, or numbered scalars such as `mu1`, `mu2`."""
+    arrays, numbered, simplices = [], defaultdict(list), defaultdict(list)
+    for name, parameter, columns in space.blocks():
+        support, coordinates = space.parameters[name].support, np.arange(space.dim)[columns]
+        if isinstance(support, Simplex):
+            simplices[support.shape[0]].append(name)
+        elif support.shape == ():
+            numbered[re.sub(r"\d+", "", name)].append(coordinates[0])
+        elif parameter.support.size == np.prod(support.shape):
+            arrays.append(coordinates.reshape(support.shape))
+    arrays += [np.array(group) for group in numbered.values() if len(group) > 1]
+    lengths = {length for array in arrays for length in array.shape if length <= MOST_COMPONENTS}
+    for count in sorted(lengths - {1}, reverse=True):
+        exact = [np.moveaxis(a, a.shape.index(count), 0) for a in arrays if count in a.shape]
+        flat = [a for a in arrays if a.ndim == 1 and a.size > count and a.size % count == 0]
+        for parts in [exact, exact + flat][: 1 + bool(flat)]:
+            yield np.hstack([a.reshape(count, -1) for a in parts]), tuple(simplices[count])

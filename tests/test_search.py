@@ -1,0 +1,66 @@
+"""The search finds modes that climbs from the prior pass by."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import integrand as ig
+from benchmarks.harness import build_model
+from benchmarks.problems.generated import generate
+from examples import exoplanets
+from integrand.numerics.leap import leap
+from integrand.run.target import Target
+
+
+def test_a_leap_lands_on_the_summit_of_a_skewed_flank():
+    rng = np.random.default_rng(0)
+    turn, centre = stats.ortho_group.rvs(6, random_state=rng), rng.normal(size=6)
+
+    def log_density(x):
+        along = (x - centre) @ turn
+        return -np.sum((along / np.where(along > 0, 0.1, 0.03 * np.arange(1, 7))) ** 2, 1) / 2
+
+    target = Target(ig.Model(log_density, {"x": ig.real(6)}, vectorized=True))
+    points = 10 * rng.normal(size=(20, 6))
+    heights = target(points)
+    with np.errstate(all="ignore"):
+        _, after = leap(target, points, heights, np.tile(0.1 * np.eye(6), (20, 1, 1)))
+    assert np.all(after / heights < 0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_mode_beside_a_broad_one_is_found(seed):
+    # A tenth of the mass is 13 widths from the rest, and dominates 1.5% of the prior.
+    problem = generate(7138)[1]
+    evidence = ig.fit(build_model(problem), rng=seed).log_evidence
+    assert abs(evidence.value - problem.log_evidence) < 4 * evidence.error
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_frequency_whose_basin_no_start_would_hit_is_found(seed):
+    rng = np.random.default_rng(seed)
+    days = np.sort(rng.uniform(-500, 500, 60))
+    y = 2 * np.sin(2 * np.pi * rng.uniform(0.2, 0.9) * days + rng.uniform(0, 6)) + rng.normal(size=60)
+
+    def log_likelihood(frequency, weights):
+        angle = 2 * np.pi * frequency[:, None] * days
+        curve = weights[:, :1] * np.sin(angle) + weights[:, 1:] * np.cos(angle)
+        return -np.sum((y - curve) ** 2, 1) / 2
+
+    # The weights integrate exactly, and the frequency on a grid of a third of the peak's width.
+    angle = 2 * np.pi * np.arange(0.5, 100_000)[:, None] / 100_000 * days
+    design = np.stack([np.sin(angle), np.cos(angle)], 1)
+    precision, pull = design @ design.mT + np.eye(2), design @ y
+    fitted = np.sum(pull * np.linalg.solve(precision, pull[:, :, None])[:, :, 0], 1)
+    exact = special.logsumexp((fitted - y @ y - np.linalg.slogdet(precision)[1]) / 2) - np.log(1e5)
+
+    priors = {"frequency": stats.uniform(), "weights": stats.norm(np.zeros(2))}
+    evidence = ig.fit(ig.Model(log_likelihood, priors, vectorized=True), rng=seed).log_evidence
+    assert abs(evidence.value - exact) < 4 * evidence.error
+
+
+def test_one_planet():
+    # By `benchmarks.planets.reference`, which integrates the linear terms exactly.
+    result = ig.fit(exoplanets.model(1), rng=0)
+    assert abs(result.log_evidence.value + 445.949) < 4 * result.log_evidence.error
+    assert result.calls < 100_000
