@@ -1,8 +1,8 @@
 """How many planets does a star's radial velocity show? It takes several minutes.
 
-This is the first data set of the EPRV3 evidence challenge (Nelson et al. 2020, AJ 159, 73), with its
-model and broad priors. The simulated data are from github.com/EPRV3EvidenceChallenge/Inputs, under
-the MIT licence, copyright 2017 EPRV3EvidenceChallenge.
+This is the first data set of the EPRV3 evidence challenge (Nelson et al. 2020, AJ 159, 73), with
+its model and broad priors. The simulated data are from github.com/EPRV3EvidenceChallenge/Inputs,
+under the MIT licence, copyright 2017 EPRV3EvidenceChallenge.
 """
 
 import sys
@@ -43,7 +43,9 @@ def model(count, velocity=VELOCITY):
     def log_likelihood(offset, jitter, **planets):
         residual = velocity - offset[:, None]
         if count:
-            first, second = unit_orbits(planets["period"], planets["eccentricity"], planets["phase"])
+            first, second = unit_orbits(
+                planets["period"], planets["eccentricity"], planets["phase"]
+            )
             size, turn = planets["amplitude"][..., None], planets["periastron"][..., None]
             residual -= (size * np.cos(turn) * first + size * np.sin(turn) * second).sum(1)
         variances = VARIANCES + jitter[:, None] ** 2

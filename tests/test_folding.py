@@ -16,7 +16,7 @@ Y = np.array([-6.2, -5.7, -6.5, 0.3, -0.4, 0.1, 5.9, 6.6])
 
 
 def mixture(names):
-    """Three unit normals with Dirichlet weights. Their means are one vector, or numbered scalars."""
+    """Three unit normals with Dirichlet weights. The means are a vector, or numbered scalars."""
 
     def log_likelihood(weights, **means):
         centres = np.column_stack([means[name] for name in names])
@@ -24,7 +24,9 @@ def mixture(names):
         return special.logsumexp(each, axis=2).sum(1)
 
     priors = {name: stats.norm(np.zeros(3) if len(names) == 1 else 0, 5) for name in names}
-    return ig.Model(log_likelihood, priors | {"weights": stats.dirichlet([2, 2, 2])}, vectorized=True)
+    return ig.Model(
+        log_likelihood, priors | {"weights": stats.dirichlet([2, 2, 2])}, vectorized=True
+    )
 
 
 def mixture_evidence():
@@ -32,7 +34,9 @@ def mixture_evidence():
     size, total, squares = member.sum(1), member @ Y, member @ Y**2
     cluster = (total**2 / (size + 1 / 25) - squares - np.log(1 + 25 * size)) / 2
     cluster += np.log(special.poch(2, size)) - size / 2 * np.log(2 * np.pi)
-    return special.logsumexp(cluster[allocations(len(Y), 3)].sum(1)) - np.log(special.poch(6, len(Y)))
+    return special.logsumexp(cluster[allocations(len(Y), 3)].sum(1)) - np.log(
+        special.poch(6, len(Y))
+    )
 
 
 def ridge_on_a_torus():

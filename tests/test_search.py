@@ -40,7 +40,9 @@ def test_a_narrow_mode_beside_a_broad_one_is_found(seed):
 def test_a_frequency_whose_basin_no_start_would_hit_is_found(seed):
     rng = np.random.default_rng(seed)
     days = np.sort(rng.uniform(-500, 500, 60))
-    y = 2 * np.sin(2 * np.pi * rng.uniform(0.2, 0.9) * days + rng.uniform(0, 6)) + rng.normal(size=60)
+    y = 2 * np.sin(2 * np.pi * rng.uniform(0.2, 0.9) * days + rng.uniform(0, 6)) + rng.normal(
+        size=60
+    )
 
     def log_likelihood(frequency, weights):
         angle = 2 * np.pi * frequency[:, None] * days

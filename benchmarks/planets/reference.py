@@ -23,7 +23,7 @@ SCALES = 2.0 ** np.arange(-8, 10)
 SCALE_PRIOR = SCALES / (1 + SCALES) / np.sum(SCALES / (1 + SCALES))
 CELL_PRIOR = np.diff(LOG_PERIODS)[:, None] / np.ptp(LOG_PERIODS) * SCALE_PRIOR
 JITTER_CELLS = 400  # of equal prior mass
-# Proposals come from circular orbits at one point, so they are flattened and keep some of the prior.
+# Proposals come from circular orbits, so they are flattened and keep some of the prior.
 POWER, PRIOR_SHARE = 0.6, 0.05
 BATCH = 2000
 

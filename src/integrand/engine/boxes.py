@@ -37,12 +37,12 @@ class Boxed:
         """The log derivative of each of these coordinates by the standard one."""
         return np.where(self._boxed, log_standard_normal(z), 0)
 
-    def __call__(self, y: Array) -> Array:
-        z = self.standard(y)
+    def __call__(self, z: Array) -> Array:
+        z = self.standard(z)
         return np.fmax(self.target(z) - self.log_slopes(z).sum(1), -np.inf)
 
-    def with_gradient(self, y: Array) -> tuple[Array, Array]:
-        z = self.standard(y)
+    def with_gradient(self, z: Array) -> tuple[Array, Array]:
+        z = self.standard(z)
         (log_density, gradient), log_slopes = self.target.with_gradient(z), self.log_slopes(z)
         gradient = (gradient + self._boxed * z) * np.exp(-log_slopes)
         return np.fmax(log_density - log_slopes.sum(1), -np.inf), np.nan_to_num(gradient)

@@ -25,7 +25,7 @@ HEAVY = 5.0
 
 
 class Cover:
-    """Each start is screened against its nearest peak, and the least explained are climbed first."""
+    """Each start is screened against its nearest peak. The least explained are climbed first."""
 
     def __init__(self, search: Search, starts: Array, heights: Array) -> None:
         self.search, self.starts, self.heights = search, starts, heights

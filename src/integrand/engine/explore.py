@@ -67,7 +67,11 @@ def search_modes(
     if not len(search.peaks):
         raise UnreliableError("Every climb towards a mode overflowed. Check the model's scales.")
     require_integrable(target, search.peaks[np.argsort(-search.peaks.heights)[:1]])
-    return Survey(source, search, None, cover.smallest_basin, tuple(sorted(ripples.axes))), starts, heights
+    return (
+        Survey(source, search, None, cover.smallest_basin, tuple(sorted(ripples.axes))),
+        starts,
+        heights,
+    )
 
 
 def explore(

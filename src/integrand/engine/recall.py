@@ -46,9 +46,13 @@ class Sightings:
         typical = weighted_quantile(pool.log_density, pool.weights, np.array(TYPICAL))
         images = self._across_edges(pool.points[pool.log_density >= typical])
         if isinstance(self.target, Folded):
-            twins = self.target.twins(pool.points[resample(pool.weights, TWINNED, self.rng)], self.rng)
+            twins = self.target.twins(
+                pool.points[resample(pool.weights, TWINNED, self.rng)], self.rng
+            )
             if len(twins):
-                images = np.vstack([images, twins[np.argsort(proposal.log_density(twins))[:MOST_TWINS]]])
+                images = np.vstack(
+                    [images, twins[np.argsort(proposal.log_density(twins))[:MOST_TWINS]]]
+                )
         points = np.vstack([self.points, images])
         heights = np.concatenate([self.heights, self.target(images)])
         excess = heights - proposal.log_density(points) - pool.log_integral

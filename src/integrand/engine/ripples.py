@@ -25,12 +25,12 @@ WINDOW = 6
 # A coordinate ripples if its line has this many turns, and the roughest few are followed up.
 RIPPLING = 9
 MOST_AXES = 6
-# Whether a basin shows on a line depends on the other coordinates, such as a phase. So further lines
-# run through points that have settled at arbitrary places on the first.
+# Whether a basin shows on a line depends on the other coordinates, such as a phase. So more
+# lines run through points that have settled at arbitrary places on the first.
 FURTHER_LINES = 2
 # Those take every other point of a line that has more than this many.
 THINNED = 256
-# Each line's turns are taken in waves that end at these ranks, and the better half are climbed from.
+# Each line's turns are taken in waves that end at these ranks, and the better half are climbed.
 # Another wave follows if the last found this share of the peaks' mass.
 LEADS_PER_LINE = (0, 4, 10, 22, 46)
 WORTH_A_WAVE = 0.002
@@ -111,21 +111,32 @@ class Ripples:
         bases = self._settle(bases, np.array([line.axis for line in copies]))[0]
         none = np.empty(0)
         fresh = [_Line(c.axis, b, none, none, none) for c, b in zip(copies, bases, strict=True)]
-        return self._extended(fresh, [line.levels[:: 1 + (len(line.levels) > THINNED)] for line in copies])
+        return self._extended(
+            fresh, [line.levels[:: 1 + (len(line.levels) > THINNED)] for line in copies]
+        )
 
     def _climb_leads(self, lines: list[_Line]) -> None:
         """Climb from ever fainter turns, for as long as they lead to mass beside the best peak."""
         search, rankings = self.search, [_outstanding(line) for line in lines]
         for first, last in pairwise(LEADS_PER_LINE):
-            leads = [self._on(line, line.levels[r[first:last]]) for line, r in zip(lines, rankings, strict=True)]
+            leads = [
+                self._on(line, line.levels[r[first:last]])
+                for line, r in zip(lines, rankings, strict=True)
+            ]
             axes = np.repeat([line.axis for line in lines], [len(points) for points in leads])
             if len(axes) == 0:
                 return
             points, heights = self._settle(np.vstack(leads), axes)
-            best, known = np.argsort(-heights)[: np.isfinite(heights).sum() // 2 + 1], search.peaks.heights
+            best, known = (
+                np.argsort(-heights)[: np.isfinite(heights).sum() // 2 + 1],
+                search.peaks.heights,
+            )
             search.climb_from(points[best], heights[best])
             gained = normalised(search.peaks.log_masses) @ ~np.isin(search.peaks.heights, known)
-            if gained < WORTH_A_WAVE or search.peaks.heights.max() > self._scanned_height + IMPROVED:
+            if (
+                gained < WORTH_A_WAVE
+                or search.peaks.heights.max() > self._scanned_height + IMPROVED
+            ):
                 return
 
     def _settle(self, points: Array, held: Array) -> tuple[Array, Array]:
@@ -180,7 +191,9 @@ def pinned(source: Mixture, peak: Summits, axes: tuple[int, ...]) -> Mixture:
     parts = []
     for held in np.unique(is_held, axis=0):
         factors = np.where(held[:, None] | held, np.diag(widths * held), source.factors)
-        parts.append(replace(source, means=np.where(held, peak.points, source.means), factors=factors))
+        parts.append(
+            replace(source, means=np.where(held, peak.points, source.means), factors=factors)
+        )
     return Mixture.join(parts, np.ones(len(parts)))
 
 
@@ -216,7 +229,8 @@ def _outstanding(line: _Line) -> Array:
     if len(heights) < 2:
         return line.turns
     steps = np.abs(np.diff(np.pad(heights, 1, "reflect")))
-    relief, chosen = np.minimum(steps[:-1], steps[1:]), []
+    relief = np.minimum(steps[:-1], steps[1:])
+    chosen: list[int] = []
     relief[heights.argmax()] = np.inf
     while len(chosen) < LEADS_PER_LINE[-1] and relief.max() > 0:
         chosen.append(top := int(relief.argmax()))

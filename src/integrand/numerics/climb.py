@@ -224,7 +224,12 @@ def _update(factors: Array, step: Array, old: Array, new: Array) -> tuple[Array,
     # Where one direction has flattened, the others tend to have (Oren and Luenberger 1974).
     ratio = curvature / (step**2).sum(1, keepdims=True)
     growth = np.where(ratio > 0, np.clip(ratio, DAMPING, 1), 1) ** -SELF_SCALING
-    factors, step, old, new = factors * growth[:, :, None], step / growth, old * growth, new * growth
+    factors, step, old, new = (
+        factors * growth[:, :, None],
+        step / growth,
+        old * growth,
+        new * growth,
+    )
     change, length = old - new, (step**2).sum(1, keepdims=True)
     floor = np.maximum(curvature, DAMPING * length)
     change += (floor - curvature) / length * step

@@ -23,7 +23,7 @@ DELIVERED = 0.8
 
 
 def leap(surface: Surface, points: Array, heights: Array, frames: Array) -> tuple[Array, Array]:
-    """The points and heights after the step. `frames` are guesses at the inverse Hessians' roots."""
+    """The points and heights after the step. `frames` guess the roots of the inverse Hessians."""
     residual = slopes_at(surface, points, heights, frames)
     first, direction, step = residual.copy(), residual.copy(), np.zeros(points.shape)
     probe = PROBE_SHARE * np.linalg.norm(first, axis=1)

@@ -22,7 +22,7 @@ from integrand.run.target import Target
 # These standard coordinates are within 1e-12 of the ends of an interval.
 ENDS = np.array([-7.0, 7.0])
 SAME_HEIGHT = 1e-6
-# A sum or difference of two angles replaces one if it has less than this share of either's variance.
+# A sum or difference of two angles replaces one if it has under this share of either's variance.
 TIGHTER = 0.25
 # An edge is left alone if it is this many widths from every peak.
 CLEAR = 5.0

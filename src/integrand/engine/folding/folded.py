@@ -27,9 +27,7 @@ class Folded(Target):
     labellings are sampled evenly, and the integral does not rest on the symmetry being exact.
     """
 
-    def __init__(
-        self, whole: Target, turning: Turning, labels: Labelling | None
-    ) -> None:
+    def __init__(self, whole: Target, turning: Turning, labels: Labelling | None) -> None:
         vars(self).update(vars(whole))
         self.whole, self.turning, self.labels, self.has_hessian = whole, turning, labels, False
         self.copies = labels.copies if labels else 1
@@ -43,14 +41,18 @@ class Folded(Target):
         log_density, gradient = self.whole.with_gradient(points)
         gradient += self.labels.gradient(points) if self.labels else 0
         gradient = self.turning.pull_back(z.T, points.T, gradient.T).T
-        return np.fmax(log_density + log_factor, -np.inf), np.nan_to_num(gradient, posinf=0, neginf=0)
+        return np.fmax(log_density + log_factor, -np.inf), np.nan_to_num(
+            gradient, posinf=0, neginf=0
+        )
 
     def fold(
         self, points: Array, log_density: Array, rng: np.random.Generator | None = None
     ) -> tuple[Array, Array]:
         """Points of the whole with their log densities, as those of this target."""
         if self.labels:
-            points, log_jacobian = self.labels.exchange.relabel(points, self.labels.orders(points, rng))
+            points, log_jacobian = self.labels.exchange.relabel(
+                points, self.labels.orders(points, rng)
+            )
             log_density = log_density - log_jacobian
         z = self.turning.forward(points.T)[0].T
         return z, np.fmax(log_density + self._unturn(z)[1], -np.inf)
@@ -61,13 +63,17 @@ class Folded(Target):
             return z[:0]
         points = self._unturn(z)[0]
         has_twin = np.any(np.diff(orders := self.labels.orders(points, rng)) < 0, axis=1)
-        return self.turning.forward(self.labels.exchange.relabel(points, orders)[0][has_twin].T)[0].T
+        return self.turning.forward(self.labels.exchange.relabel(points, orders)[0][has_twin].T)[
+            0
+        ].T
 
     def unfolded(self, outcome: Outcome) -> Outcome:
         """An outcome of this target, as one of the whole."""
         points, log_factor, orders = self._unfold(outcome.sample.points)
         log_density = np.fmax(outcome.sample.log_density - log_factor, -np.inf)
-        outcome = replace(outcome, sample=replace(outcome.sample, points=points, log_density=log_density))
+        outcome = replace(
+            outcome, sample=replace(outcome.sample, points=points, log_density=log_density)
+        )
         if outcome.mode_index is None:
             return outcome
         outer = (self.labels, self.turning) if self.labels else (self.turning,)
@@ -130,5 +136,7 @@ def _behind(proposal: Mixture, outer: tuple[Layer, ...]) -> Mixture:
         proposal,
         means=np.zeros_like(proposal.means),
         factors=np.broadcast_to(np.eye(proposal.dim), proposal.factors.shape),
-        layers=tuple((*outer, Affine(mean[:, None], factor), *rest) for mean, factor, rest in parts),
+        layers=tuple(
+            (*outer, Affine(mean[:, None], factor), *rest) for mean, factor, rest in parts
+        ),
     )
