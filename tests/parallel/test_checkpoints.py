@@ -20,6 +20,8 @@ from slow_models import (
 )
 
 import integrand as ig
+from integrand.api.resuming import opened, resume
+from integrand.api.running import running
 from integrand.engine.explore import default_starts
 from integrand.run import checkpoint
 
@@ -273,6 +275,18 @@ print(json.dumps([figures(there), figures(resumed)]))
     assert path.read_bytes().startswith(finished[1])
 
 
+@pytest.mark.parametrize(("count", "shift"), [(8, 1e-10), (64, 1e-7)])
+def test_points_that_drifted_get_the_very_densities_of_the_first_run(log, path, count, shift):
+    """Finite differences magnify any change in the last digit, the priors' too."""
+    points, found = np.random.default_rng(0).normal(size=(count, 2)), []
+    for drift in (0, shift):
+        with opened(path, line()) as kept, running(line(log), 0, False, None) as run:
+            resume(run, kept, np.empty((0, 2)), None)
+            found.append(run.target(points + drift))
+    assert np.array_equal(*found)
+    assert kept.reused == count
+
+
 def test_stored_calls_at_other_points_are_never_believed(finished, path, monkeypatch):
     """With any distance allowed, only the check by a new call stands in the way."""
     other = path.with_name("other")
@@ -282,6 +296,7 @@ def test_stored_calls_at_other_points_are_never_believed(finished, path, monkeyp
     spliced = finished[1][: settings_end[0]] + calls[settings_end[1] :]
     for distance in (checkpoint.SAME_POINT, 1e9):
         monkeypatch.setattr(checkpoint, "SAME_POINT", distance)
+        monkeypatch.setattr(checkpoint, "CHECKED_POINT", max(distance, checkpoint.CHECKED_POINT))
         path.write_bytes(spliced)
         result = ig.fit(line(), rng=3, checkpoint=path)
         assert figures(result) == finished[0]

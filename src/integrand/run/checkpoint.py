@@ -22,15 +22,16 @@ from integrand.run.journal import Journal
 SETTINGS, CALLS = b"settings", struct.Struct("<II")  # the columns of a point, and of its results
 # Another processor rounds differently, so its points are only this near to the stored ones.
 SAME_POINT = 1e-9
-# In a batch of this size, which may be a sample, one call tests whether that shift is harmless.
-CHECKED_BATCH = 64
+# In a batch of this size, which may be a sample, they may have drifted this far. One new call tests
+# that the largest shift moves the log likelihood by no more than this.
+CHECKED_BATCH, CHECKED_POINT, HARMLESS_SHIFT = 64, 1e-6, 1e-4
 
 
 class Checkpoint:
     """The calls in a journal. Each is a row of its number, its point and its results."""
 
     def __init__(self, journal: Journal) -> None:
-        self.journal, self.reused, self._tolerance = journal, 0, SAME_POINT
+        self.journal, self.reused, self._allows_shifts = journal, 0, True
         self.settings: dict[str, Any] | None = None
         groups: dict[tuple[int, int], list[memoryview]] = {}
         for record in journal.read():
@@ -66,32 +67,52 @@ class Checkpoint:
 
         `first` is the number of the first point's call, and `log_likelihood` evaluates rows anew.
         """
-        shift = np.full(len(points), np.inf)
-        if table.shape[1] in self.calls:
-            numbers, stored, results = self.calls[table.shape[1]]
-            span = np.arange(*np.searchsorted(numbers, [first, first + len(points)]))
-            rows = numbers[span] - first
-            gaps = (np.abs(stored[span] - points[rows]) / (1 + np.abs(points[rows]))).max(
-                1, initial=0
-            )
-            # Runs that parted ways have left several calls with one number. The nearest counts.
-            order = np.argsort(gaps, kind="stable")
-            nearest = order[np.unique(rows[order], return_index=True)[1]]
-            shift[rows[nearest]], table[rows[nearest]] = gaps[nearest], results[span[nearest]]
-        moved = np.flatnonzero((shift > 0) & (shift <= self._tolerance))
-        moved = moved[np.isfinite(table[moved, 0])]
+        shift, _, results = self._nearest(first, points, table.shape[1])
+        table[:] = results
+        moved = np.flatnonzero((shift > 0) & self._is_near(shift) & np.isfinite(table[:, 0]))
         if len(moved) and len(points) >= CHECKED_BATCH:
             high = moved[table[moved, 0] >= np.median(table[moved, 0])]
             row = high[shift[high].argmax(keepdims=True)]
-            if not agree(table[row, 0], log_likelihood(row)).all():
-                self._tolerance = 0.0
-        missing = np.flatnonzero(~(shift <= self._tolerance))
+            then, now = table[row, 0], log_likelihood(row)
+            self._allows_shifts = (agree(then, now) | (abs(then - now) < HARMLESS_SHIFT)).item()
+        missing = np.flatnonzero(~self._is_near(shift))
         self.reused += len(points) - len(missing)
         return missing
+
+    def points_of(self, first: int, points: Array, width: int) -> Array | None:
+        """Where the calls that were just recalled had been made, or None if at these points."""
+        shift, stored, _ = self._nearest(first, points, width)
+        is_moved = (shift > 0) & self._is_near(shift)
+        if not is_moved.any():
+            return None
+        points = points.copy(order="K")  # Sums round by the layout too.
+        points[is_moved] = stored[is_moved]
+        return points
 
     def keep(self, numbers: Array, points: Array, table: Array) -> None:
         rows = np.column_stack([numbers, points, table]).astype("<f8")
         self.journal.append(CALLS.pack(points.shape[1], table.shape[1]) + rows.tobytes())
+
+    def _nearest(self, first: int, points: Array, width: int) -> tuple[Array, Array, Array]:
+        """For each call, the distance to the stored one of its number, its point and results."""
+        shift, at = np.full(len(points), np.inf), points.copy()
+        table = np.full((len(points), width), np.nan)
+        if width in self.calls and first <= self.calls[width][0][-1]:
+            numbers, stored, results = self.calls[width]
+            span = np.arange(*np.searchsorted(numbers, [first, first + len(points)]))
+            rows = numbers[span] - first
+            gaps = np.abs(stored[span] - points[rows]) / (1 + np.abs(points[rows]))
+            gaps = gaps.max(1, initial=0)
+            # Runs that parted ways have left several calls with one number. The nearest counts.
+            order = np.argsort(gaps, kind="stable")
+            nearest = order[np.unique(rows[order], return_index=True)[1]]
+            rows, span = rows[nearest], span[nearest]
+            shift[rows], at[rows], table[rows] = gaps[nearest], stored[span], results[span]
+        return shift, at, table
+
+    def _is_near(self, shift: Array) -> Array:
+        tolerance = SAME_POINT if len(shift) < CHECKED_BATCH else CHECKED_POINT
+        return shift <= tolerance * self._allows_shifts
 
     def refusal(self, why: str) -> OptionError:
         return OptionError(

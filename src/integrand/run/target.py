@@ -130,21 +130,34 @@ class Target:
         return log_density, gradient
 
     def _fill(self, z: Array, order: int, log_density: Array, gradient: Array) -> None:
-        values, log_weight = self.space.transform(z)
-        if self._log_tilt is not None:
-            log_weight = log_weight + self._log_tilt(values, len(z))
+        values, log_weight = self._mapped(z)
         rows = _finite_rows([log_weight, z, *values.values()])
         if not isinstance(rows, slice):
             if len(rows) == 0:
                 return
-            z, values = z[rows], {name: value[rows] for name, value in values.items()}
+            z, log_weight, values = (
+                z[rows],
+                log_weight[rows],
+                {k: v[rows] for k, v in values.items()},
+            )
+        first, checkpoint = self.calls, self.ledger.checkpoint
         table = self.ledger.call(self.model.likelihood, z, Batch(values, len(z), order))
+        # On a node that rounds differently, the priors too are taken at the stored points. Finite
+        # differences would magnify any other last digit, and the run would leave its path.
+        if checkpoint and (stored := checkpoint.points_of(first, z, table.shape[1])) is not None:
+            z, (values, log_weight) = stored, self._mapped(stored)
         if order:
             terms, gradient[rows] = self._terms_with_gradient(z, values, table)
         else:
             terms = [table[:, 0], *(prior(values, len(z)) for prior in self.densities[1:])]
-        total = log_weight[rows] + self._screened(terms, z)
+        total = log_weight + self._screened(terms, z)
         log_density[rows] = np.where(total > SENTINEL, total, -np.inf)
+
+    def _mapped(self, z: Array) -> tuple[Values, Array]:
+        values, log_weight = self.space.transform(z)
+        if self._log_tilt is not None:
+            log_weight = log_weight + self._log_tilt(values, len(z))
+        return values, log_weight
 
     def _terms_with_gradient(
         self, z: Array, values: Values, table: Array
