@@ -170,6 +170,17 @@ def test_a_worker_keeps_data_of_400_megabytes(tmp_path):
     assert calls_in(log) <= 2
 
 
+def test_a_worker_needs_no_scipy():
+    parent = os.getpid()
+
+    def log_likelihood(a):
+        assert os.getpid() == parent or "scipy" not in sys.modules
+        return -(a**2)
+
+    evidence = ig.fit(ig.Model(log_likelihood, {"a": stats.norm()}), rng=0, workers=2).log_evidence
+    assert abs(evidence.value + np.log(3) / 2) < 4.5 * evidence.error
+
+
 def test_more_workers_than_cores_all_come_to_work(tmp_path, monkeypatch):
     """No call returns until three are under way at once."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
