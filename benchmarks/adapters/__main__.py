@@ -11,6 +11,7 @@ import sys
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 CACHE = tempfile.TemporaryDirectory()
 os.environ |= {"PYTENSOR_FLAGS": f"base_compiledir={CACHE.name}", "NUMBA_CACHE_DIR": CACHE.name}
@@ -24,6 +25,7 @@ from integrand.adapters.draws import as_chains  # noqa: E402
 from integrand.model.density import join_entries  # noqa: E402
 
 TIMED = gallery.PYMC[:5]
+WARM_RUNS = 3
 
 
 def in_new_process(function, *arguments):
@@ -33,12 +35,13 @@ def in_new_process(function, *arguments):
 
 def with_integrand(model):
     imported, building = peers.timed(lambda: ig.from_pymc(model))
-    evidence, first = peers.timed(lambda: ig.fit(imported, rng=0).log_evidence)
-    return (
-        building + first,
-        peers.timed(lambda: ig.fit(imported, rng=1).log_evidence)[1],
-        evidence.value,
-    )
+
+    def run(seed):
+        result = ig.fit(imported, rng=seed)
+        return result.log_evidence.value, result.draws(peers.ESS, rng=seed)
+
+    ((evidence, _), first), *later = (peers.timed(partial(run, s)) for s in range(1 + WARM_RUNS))
+    return building + first, np.mean([seconds for _, seconds in later]), evidence
 
 
 def on_model(method, write):

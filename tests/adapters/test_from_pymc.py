@@ -122,6 +122,14 @@ def test_laplace_is_exact_for_a_normal_hierarchy(centred):
     assert result.log_evidence.value == pytest.approx(schools.log_evidence_given(4.0), abs=1e-4)
 
 
+def test_a_log_normal_prior_stands_apart_in_the_declared_form():
+    with pm.Model() as model:
+        pm.LogNormal("x", [1, -1], 0.5)
+    prior, x = ig.from_pymc(model).declared().parameters["x"], np.array([[2.0, 0.3]])
+    exact = stats.norm.logpdf(np.log(x), [1, -1], 0.5) - np.log(x)
+    np.testing.assert_allclose(prior.log_prior(x), exact)
+
+
 def test_a_potential_needs_its_role():
     with mean_model() as model:
         pm.Potential("tilt", -(model["mu"] ** 2) / 2)

@@ -64,7 +64,13 @@ def test_work_in_float32_before_and_after_shares_no_data(build, is_compiled, is_
         users_own()
 
 
-def test_rounded_data_inside_a_compiled_function_are_refused():
-    y = np.array([0.3, 1.9], np.float32)
+@pytest.mark.parametrize("level", [0, 1e5, 1e8])
+def test_rounded_data_inside_a_compiled_function_are_refused(level):
+    y = (level + np.array([0.3, 1.9])).astype(np.float32)
     with pytest.raises(ig.ModelError, match="float32"):
         by_jax(jax.jit(lambda mu: -jnp.sum((y - mu) ** 2)))
+
+
+def test_data_that_float32_holds_exactly_are_taken():
+    y = np.array([0, 0.25, 1e5 + 0.5, 1234567], np.float32)
+    assert by_jax(lambda mu: jnp.sum(y * mu)).log_likelihood(mu=1, shift=0) == 1334567.75

@@ -7,17 +7,16 @@ takes its library's unconstrained coordinates, shifted and scaled to suit draws 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from integrand.adapters import near_normal
-from integrand.adapters.source import Compiler, Recipe, Site, Source, Tensors, total
-from integrand.model.declare import as_parameter
+from integrand.adapters.families import prior_of
+from integrand.adapters.source import FACTOR, SLOPE, Compiler, Recipe, Site, Source, Tensors, total
 from integrand.model.joint import Chart
 from integrand.model.parameter import Bare, Parameter
 from integrand.model.space import Space
@@ -30,9 +29,6 @@ FEWEST_VALID = 16
 # A prior's spread is measured this far into its tails, so that it spans a mixture's components.
 TAIL = 0.025
 ROOT_TWO_PI = np.sqrt(2 * np.pi)
-
-# Keys that no library allows as the name of a variable.
-FACTOR, SLOPE = "/factor", "/slope/"
 
 
 class Rescaled(Normal):
@@ -51,15 +47,6 @@ class Reading(NamedTuple):
 
     mean: Array
     precision: Array
-    multipliers: tuple[str, ...] = ()  # with any, it is a reading of the variable times these
-
-
-def prior_of(name: str, recipe: Recipe, shape: tuple[int, ...]) -> Parameter:
-    """The parameter of a recipe whose location and scale are numbers."""
-    if recipe.family == "dirichlet":
-        return as_parameter(name, stats.dirichlet(*recipe.shapes))
-    family, loc = getattr(stats, recipe.family), np.broadcast_to(recipe.loc, shape)
-    return as_parameter(name, family(*recipe.shapes, loc=loc, scale=recipe.scale))
 
 
 class Hierarchy(Chart):
@@ -149,6 +136,10 @@ class Hierarchy(Chart):
         held = {k: xp.zeros(v.shape, dtype="float64") + v for k, v in self.held.items()}
         return {name: (held if name in held else values)[name] for name in self.source.variables}
 
+    def values(self, base: Tensors) -> Tensors:
+        """The tensors of all the source's variables, from those of the base."""
+        return self._built(base)[0]
+
     def _forward(self, base: Tensors) -> Tensors:
         values, terms = self._walk(base)
         free = {name: values[name] for name in self.variables}
@@ -156,15 +147,20 @@ class Hierarchy(Chart):
 
     def _walk(self, base: Tensors) -> tuple[Tensors, Tensors]:
         """The values, and each variable's term of the log factor."""
+        xp, (values, terms) = self.source.xp, self._built(base)
+        for name, term in self.source.log_priors(values).items():
+            if name not in self.exact + self.near_normal + self.dropped:
+                terms[name] = total(xp, [terms.get(name, 0.0)]) + xp.sum(term)
+        return values, terms
+
+    def _built(self, base: Tensors) -> tuple[Tensors, Tensors]:
+        """The values, and those terms of the log factor that come from the maps."""
         xp, values, terms = self.source.xp, self.complete(base), {}
-        # A multiplier is a root, so it has no reading, but it may come later in the model.
-        is_multiplied = any(reading.multipliers for reading in self.readings.values())
-        roots = Hierarchy(self.source, self.held)._walk(base)[0] if is_multiplied else {}
 
         def choose(site: Site) -> Any:
             name, recipe = site.name, site.recipe
             if recipe is not None and name in self.exact + self.near_normal:
-                loc, scale, shift, shrinkage = self._placement(name, recipe, roots)
+                loc, scale, shift, shrinkage = self._placement(name, recipe)
                 z, w = base[name], shift + shrinkage * base[name]
                 inner = loc + scale * w
                 # A density taken from the value would lose a narrow neck to rounding.
@@ -184,9 +180,6 @@ class Hierarchy(Chart):
             return values[name]
 
         self.source.walk(choose)
-        for name, term in self.source.log_priors(values).items():
-            if name not in self.exact + self.near_normal + self.dropped:
-                terms[name] = total(xp, [terms.get(name, 0.0)]) + xp.sum(term)
         return values, terms
 
     def _inverse(self, values: Tensors) -> Tensors:
@@ -195,7 +188,7 @@ class Hierarchy(Chart):
         def choose(site: Site) -> Any:
             name, recipe, value = site.name, site.recipe, values[site.name]
             if recipe is not None and name in self.exact + self.near_normal:
-                loc, scale, shift, shrinkage = self._placement(name, recipe, values)
+                loc, scale, shift, shrinkage = self._placement(name, recipe)
                 inner = value if recipe.outer is None else recipe.outer[1](value)
                 inner = site.unconstrain(value) if name in self.near_normal else inner
                 base[name] = ((inner - loc) / scale - shift) / shrinkage
@@ -206,7 +199,7 @@ class Hierarchy(Chart):
         self.source.walk(choose)
         return {name: base[name] for name in self.variables}
 
-    def _placement(self, name: str, recipe: Recipe, known: Tensors) -> tuple[Any, Any, Any, Any]:
+    def _placement(self, name: str, recipe: Recipe) -> tuple[Any, Any, Any, Any]:
         """The prior's location and scale, and in those units, the same given any reading."""
         xp, loc, scale = self.source.xp, recipe.loc, recipe.scale
         if name in self.near_normal:
@@ -214,10 +207,9 @@ class Hierarchy(Chart):
             scale = xp.sqrt(variance)
         if name not in self.readings:
             return loc, scale, 0.0, 1.0
-        mean, precision, multipliers = self.readings[name]
-        factor = math.prod((known[multiplier] for multiplier in multipliers), start=1.0)
-        variance = 1 / (1 + (factor * scale) ** 2 * precision)
-        shift = (mean - factor * loc) * precision * factor * scale * variance
+        mean, precision = self.readings[name]
+        variance = 1 / (1 + scale**2 * precision)
+        shift = (mean - loc) * precision * scale * variance
         return loc, scale, shift, xp.sqrt(variance)
 
     def _rescaled(self, rough: Space) -> dict[str, Parameter]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import copy
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,17 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from integrand.adapters.centring import fitted_to_data
-from integrand.adapters.hierarchy import FACTOR, Hierarchy, prior_of
-from integrand.adapters.source import Compiler, Site, Source, Tensors, total
+from integrand.adapters.families import own_prior
+from integrand.adapters.hierarchy import Hierarchy
+from integrand.adapters.pilot import Pilot
+from integrand.adapters.pinning import recentred
+from integrand.adapters.readings import with_readings
+from integrand.adapters.source import FACTOR, Compiler, Source, Tensors, total
+from integrand.adapters.source_support import SourceSupport
 from integrand.errors import OptionError
 from integrand.model.context import Normalisation
 from integrand.model.density import Density
-from integrand.model.joint import JointModel, JointSpace
+from integrand.model.joint import Chart, JointModel, JointSpace
 from integrand.model.model import Model
-from integrand.model.space import MAP_STEP, Scale
-from integrand.model.supports import Box, Support
+from integrand.model.space import Scale
+from integrand.model.supports import Box
 from integrand.records import Array, Values
+
+# Each entry's curvature costs gradients, and `fit` takes no model with more entries than this.
+MOST_ENTRIES = 1000
 
 
 class SourceDensity(Density):
@@ -29,6 +36,7 @@ class SourceDensity(Density):
     def __init__(self, chart: Hierarchy, terms: Callable[[Tensors], Tensors], role: str) -> None:
         self.chart, self.terms, self.role = chart, terms, role
         self.source, self.compiler = chart.source, Compiler(chart.source)
+        self.shapes = {name: variable.shape for name, variable in chart.variables.items()}
 
     @cached_property
     def has_gradient(self) -> bool:  # type: ignore[override]
@@ -36,7 +44,7 @@ class SourceDensity(Density):
         values = {name: np.ones((1, *v.shape)) for name, v in self.chart.variables.items()}
         base = {name: np.ones((1, *p.support.shape)) for name, p in self.chart.base.items()}
         try:
-            self.with_gradient(values, 1)
+            self.compiler.prepare("gradient", self._both, self.shapes)
             self.chart.pull_back(base, values, 1)
         except NotImplementedError:
             return False
@@ -46,72 +54,18 @@ class SourceDensity(Density):
         return self.compiler.run("value", lambda x: {FACTOR: self._sum(x)}, values, count)[FACTOR]
 
     def with_gradient(self, values: Values, count: int) -> tuple[Array, Values]:
-        def both(point: Tensors) -> Tensors:
-            value, gradient = self.source.differentiate(self._sum, point, list(point))
-            return gradient | {FACTOR: value}
-
-        found = self.compiler.run("gradient", both, values, count)
+        found = self.compiler.run("gradient", self._both, values, count)
         return found[FACTOR], {name: found[name] for name in values}
 
     def as_jax(self) -> Callable[[Mapping[str, Any]], Any]:
-        shapes = {name: variable.shape for name, variable in self.chart.variables.items()}
-        return self.source.to_jax(self._sum, shapes)
+        return self.compiler.to_jax(self._sum, self.shapes)
+
+    def _both(self, point: Tensors) -> Tensors:
+        value, gradient = self.source.differentiate(self._sum, point, list(point))
+        return gradient | {FACTOR: value}
 
     def _sum(self, values: Tensors) -> Any:
         return total(self.source.xp, self.terms(self.chart.complete(values)).values())
-
-
-class SourceSupport(Support):
-    """A set such as the Cholesky factors or the vectors that sum to zero, by the library's map."""
-
-    def __init__(self, source: Source, name: str) -> None:
-        self.source, self.name, self.compiler = source, name, Compiler(source)
-        self.shape, self.free_shape = source.shapes[name], source.variables[name].free_shape
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.free_shape)
-
-    @cached_property
-    def free(self) -> Array:  # type: ignore[override]
-        """The first entries that can move independently of those before them."""
-        point = np.cos(np.arange(1.0, self.size + 1)) / 2
-        steps = MAP_STEP * np.eye(self.size)
-        change = self.constrain(point + steps)[0] - self.constrain(point - steps)[0]
-        chosen: list[int] = []
-        rest = change.reshape(self.size, -1) / (2 * MAP_STEP)
-        for entry in range(rest.shape[1]):
-            if len(chosen) < self.size and (length := np.linalg.norm(rest[:, entry])) > 1e-8:
-                rest = rest - np.outer(rest[:, entry], rest[:, entry] @ rest) / length**2
-                chosen.append(entry)
-        return np.array(chosen)
-
-    def constrain(self, u: Array) -> tuple[Array, Array]:
-        def constrain(inputs: Tensors) -> Tensors:
-            x, log_jacobian = self._site().constrain(inputs["u"])
-            return {"x": x, FACTOR: total(self.source.xp, [log_jacobian])}
-
-        inputs = {"u": u.reshape(len(u), *self.free_shape)}
-        found = self.compiler.run("constrain", constrain, inputs, len(u))
-        return found["x"], found[FACTOR][:, None]
-
-    def unconstrain(self, x: Array) -> Array:
-        def unconstrain(inputs: Tensors) -> Tensors:
-            return {"u": self._site().unconstrain(inputs["x"])}
-
-        found = self.compiler.run("unconstrain", unconstrain, {"x": x}, len(x))
-        return found["u"].reshape(len(x), self.size)
-
-    def _site(self) -> Site:
-        sites = {}
-
-        def choose(site: Site) -> Any:
-            sites[site.name] = site
-            free_shape = self.source.variables[site.name].free_shape
-            return site.constrain(self.source.xp.zeros(free_shape, dtype="float64"))[0]
-
-        self.source.walk(choose)
-        return sites[self.name]
 
 
 class ImportedModel(JointModel):
@@ -132,8 +86,15 @@ class ImportedModel(JointModel):
         self.normalisation = _normalisation(chart)
 
     @cached_property
-    def _fitted_chart(self) -> Hierarchy:
-        return fitted_to_data(super().space(), self.chart, self.likelihood)
+    def _fitted_chart(self) -> Chart:
+        """The chart that suits the posterior. `chart` suits the prior."""
+        pilot = Pilot(super().space(), self.likelihood)
+        if pilot.space.dim > MOST_ENTRIES or not self.likelihood.has_gradient:
+            return self.chart
+        with np.errstate(all="ignore"):
+            fitted = copy.copy(recentred(with_readings(self.chart, pilot), pilot))
+        fitted.pilot_calls = pilot.calls
+        return fitted
 
     def space(self, scale: Scale = "standard") -> JointSpace:
         return JointSpace(self.parameters, self._fitted_chart, scale)
@@ -145,16 +106,15 @@ class ImportedModel(JointModel):
         parameters: dict[str, Any] = {name: p.support for name, p in self.parameters.items()}
         apart = list(self.chart.dropped)
         for name, variable in self.chart.variables.items():
-            recipe = variable.recipe
-            if name not in bare and variable.is_root and recipe and recipe.outer is None:
-                parameters[name] = prior_of(name, recipe, variable.shape)
+            if name not in bare and (prior := own_prior(name, variable)) is not None:
+                parameters[name] = prior
                 apart.append(name)
 
         def terms(values: Tensors) -> Tensors:
             return {k: v for k, v in self.source.log_priors(values).items() if k not in apart}
 
-        prior: Any = SourceDensity(self.chart, terms, "The model's prior")
-        model = Model(self.likelihood, parameters, log_prior=prior)
+        rest: Any = SourceDensity(self.chart, terms, "The model's prior")
+        model = Model(self.likelihood, parameters, log_prior=rest)
         model.fixed, model.context = self.fixed, replace(self.context, derived={})
         model.normalisation = self.normalisation
         return model
@@ -222,4 +182,6 @@ def _normalisation(chart: Hierarchy) -> Normalisation:
         *(name for name in chart.held if name not in chart.dropped),
     ]
     refusal = " ".join(filter(None, [*reasons, source.refusal]))
-    return Normalisation(refusal, tuple(_flawed(chart, "doubtful")), tuple(constrained))
+    is_only_improper = bool(improper) and not unknown and not source.refusal
+    doubtful = tuple(_flawed(chart, "doubtful"))
+    return Normalisation(refusal, doubtful, tuple(constrained), is_only_improper=is_only_improper)

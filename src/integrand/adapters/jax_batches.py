@@ -17,6 +17,8 @@ from integrand.records import Array, Values
 MEMORY_SHARE = 0.6
 # The CPU's memory is shared with other processes, and larger batches would save no time.
 CPU_MEMORY = 2**31
+# A part whose arrays are this small costs little more than its call, so one size will do.
+CHEAP_MEMORY, FEWEST_CHEAP = 2**20, 64
 # XLA copies and folds constants at each compilation, so larger data than this are arguments.
 LARGEST_CONSTANT = 1024
 
@@ -53,6 +55,8 @@ class Batched:
         most = largest_batch(self.function.jaxpr, CPU_MEMORY if is_cpu else memory)
         wanted = sizes.on_cpu if is_cpu else (sizes.on_accelerator,)
         self._sizes = [min(size, most) for size in wanted]
+        if (cheap := largest_batch(self.function.jaxpr, CHEAP_MEMORY)) >= FEWEST_CHEAP:
+            self._sizes = [min(self._sizes[-1], cheap)]
 
     def __call__(self, values: Values, count: int) -> list[Array]:
         """Each of the function's outputs, with a leading batch axis."""

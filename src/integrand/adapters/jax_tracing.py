@@ -20,6 +20,8 @@ from integrand.errors import ModelError
 
 # A float32 array of multiples of this, such as counts or indicators, has lost nothing.
 EXACT_STEP = 1 / 256
+# Large numbers round to such multiples, so their last bits must be unused too, or they be whole.
+SPARE_STEPS = 16
 
 
 class Detached:
@@ -128,11 +130,15 @@ def _forget_traces() -> None:
     gc.collect()
 
 
+def _is_rounded(data: Any) -> bool:
+    step = np.abs(np.spacing(data))
+    exact = np.maximum(np.minimum(SPARE_STEPS * step, 1), EXACT_STEP)
+    return bool(np.any((data % exact > 0) | (step > 1)))
+
+
 def _refuse_rounded_data(program: Any, role: str) -> None:
     for constant in constants_in(program):
-        if constant.dtype in (np.float16, np.float32) and np.any(
-            np.asarray(constant) % EXACT_STEP > 0
-        ):
+        if constant.dtype in (np.float16, np.float32) and _is_rounded(np.asarray(constant)):
             raise ModelError(
                 f"{role} uses a {constant.dtype} array of shape {constant.shape}, whose rounding "
                 "can shift the evidence. jax.numpy rounds data so by default. Keep the data in "

@@ -117,6 +117,19 @@ class NumPyroSource(Source):
         joint = funsor.log_density(seeded, self.args, self.kwargs, values)[0]
         return {"summed": joint - total(self.xp, self.log_priors(values).values())}
 
+    def intermediates(self, values: Tensors, sizes: Collection[int]) -> dict[int, list[Any]]:
+        jax, literal = require("jax"), require("jax.extend.core").Literal
+        traced = jax.make_jaxpr(lambda point: self.log_likelihoods(point))(values)
+        read = [x for equation in traced.eqns for x in equation.invars]
+        wanted = {
+            id(x): x
+            for x in read
+            if not isinstance(x, literal) and x.aval.dtype == float and x.aval.size in sizes
+        }
+        jaxpr = traced.jaxpr.replace(outvars=[*wanted.values()])
+        found = jax.core.eval_jaxpr(jaxpr, traced.consts, *jax.tree.leaves(values))
+        return {size: [x for x in found if np.size(x) == size] for size in sizes}
+
     def deterministics(self, values: Tensors) -> Tensors:
         trace = self._trace(values)
         return {name: self.xp.asarray(trace[name]["value"]) for name in self.context.derived}

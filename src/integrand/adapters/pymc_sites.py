@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from integrand.adapters.extras import require
-from integrand.adapters.pytensor_rules import is_a
+from integrand.adapters.pytensor_nodes import is_a
 from integrand.adapters.source import LOCATION_SCALE, Flaw, Recipe, Site
 from integrand.records import Array
 

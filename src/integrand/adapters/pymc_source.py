@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from integrand.adapters import pymc_sites as sites
+from integrand.adapters import pytensor_graphs as graphs
 from integrand.adapters.extras import MissingExtraError, require
-from integrand.adapters.pytensor_batches import Batched
-from integrand.adapters.pytensor_rules import Operand, is_a
+from integrand.adapters.pytensor_nodes import Operand, is_a
 from integrand.adapters.source import (
     Compiled,
     Roles,
@@ -27,9 +27,6 @@ from integrand.errors import ModelError
 from integrand.model.context import Context
 from integrand.records import Array, Values
 
-# Graphs are first run at this value of each entry, only to learn their shapes.
-EXAMPLE = 0.5
-
 
 class PyMCSource(Source):
     roles_option = "potentials"
@@ -40,7 +37,7 @@ class PyMCSource(Source):
         if self.summed_out:
             model = _with_discrete_summed_out(model, self.summed_out)
         self._transforms = {rv.name: model.rvs_to_transforms[rv] for rv in model.free_RVs}
-        rvs, data, loose, derived = _frozen(
+        rvs, data, loose, derived = graphs.frozen(
             {rv.name: rv for rv in model.basic_RVs},
             {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs},
             {term.name: term for term in model.potentials},
@@ -48,19 +45,21 @@ class PyMCSource(Source):
         )
         self._rvs, self._values = rvs, dict[str, Any]()
         for name, shape in zip(
-            self._transforms, _shapes([rvs[k] for k in self._transforms]), strict=True
+            self._transforms, graphs.shapes_of([rvs[k] for k in self._transforms]), strict=True
         ):
             self._values[name] = self.xp.tensor(dtype="float64", shape=shape)
         at_values = {rvs[name]: value for name, value in (self._values | data).items()}
         # Each variable's own distribution, with values in place of the others.
         self._conditionals = {
-            name: _at([rv], {k: v for k, v in at_values.items() if k is not rv})[0]
+            name: graphs.with_values([rv], {k: v for k, v in at_values.items() if k is not rv})[0]
             for name, rv in rvs.items()
         }
-        self._order = _parents_first(self._conditionals, self._values)
-        self._derived = dict(zip(derived, _at(list(derived.values()), at_values), strict=True))
+        self._order = graphs.parents_first(self._conditionals, self._values)
+        self._derived = dict(
+            zip(derived, graphs.with_values(list(derived.values()), at_values), strict=True)
+        )
         self._terms = self._log_densities(at_values)
-        self._terms |= zip(loose, _at(list(loose.values()), at_values), strict=True)
+        self._terms |= zip(loose, graphs.with_values(list(loose.values()), at_values), strict=True)
         self.roles = assign_roles(list(loose), potentials, self.roles_option)
         self.variables = {name: self._variable(name) for name in self._order}
         flaws = {name: sites.flaw_of(self._conditionals[name], None) for name in data}
@@ -95,6 +94,16 @@ class PyMCSource(Source):
     def log_likelihoods(self, values: Tensors) -> Tensors:
         return self._given({k: v for k, v in self._terms.items() if not self._is_prior(k)}, values)
 
+    def intermediates(self, values: Tensors, sizes: Collection[int]) -> dict[int, list[Any]]:
+        terms = [term for name, term in self._terms.items() if not self._is_prior(name)]
+        arrays = graphs.computed_from(list(self._values.values()), terms)
+        counts = [np.size(example.value) for example in self._examples(arrays)]
+        found = {}
+        for size in sizes:
+            chosen = {str(k): x for k, x in enumerate(arrays) if counts[k] == size}
+            found[size] = list(self._given(chosen, values).values())
+        return found
+
     def deterministics(self, values: Tensors) -> Tensors:
         return self._given(self._derived, values)
 
@@ -103,7 +112,7 @@ class PyMCSource(Source):
     ) -> tuple[Any, Tensors]:
         if not names:
             return function(at), {}
-        (value,), gradient = _simplified([function(at)]), require("pytensor.gradient")
+        (value,), gradient = graphs.simplified([function(at)]), require("pytensor.gradient")
         inputs = [at[name] for name in names]
         try:
             slopes = gradient.grad(value, inputs, disconnected_inputs="ignore")
@@ -114,7 +123,7 @@ class PyMCSource(Source):
     def compile(self, function: Callable[[Tensors], Tensors], shapes: Shapes) -> Compiled:
         inputs = self._inputs(shapes)
         outputs = function(dict(inputs))
-        batched = _batched(inputs.values(), _simplified(list(outputs.values())))
+        batched = graphs.batched(inputs.values(), graphs.simplified(list(outputs.values())))
 
         def compiled(values: Values, count: int) -> Values:
             return dict(zip(outputs, batched([values[k] for k in shapes], count), strict=True))
@@ -128,7 +137,9 @@ class PyMCSource(Source):
         try:
             with jax.enable_x64(True):
                 # The checks are switches by now, so the conversion cannot drop them.
-                graph = _graph(list(inputs.values()), _simplified([function(dict(inputs))]))
+                graph = graphs.function_graph(
+                    list(inputs.values()), graphs.simplified([function(dict(inputs))])
+                )
                 convert = require("pytensor.link.jax.dispatch").jax_funcify
                 require("pytensor.compile.mode").JAX.optimizer.rewrite(graph)
                 converted = convert(graph)
@@ -146,7 +157,9 @@ class PyMCSource(Source):
         with pytensor.config.change_flags(cxx=""), np.errstate(all="ignore"):
             function = pytensorf.compile(
                 list(inputs.values()),
-                _frozen_generators(_at([self._rvs[name] for name in names], held)),
+                graphs.frozen_generators(
+                    graphs.with_values([self._rvs[name] for name in names], held)
+                ),
                 random_seed=int(rng.integers(2**62)),
                 mode=pytensor.compile.mode.Mode(linker="py", optimizer="fast_compile"),
                 on_unused_input="ignore",
@@ -165,20 +178,20 @@ class PyMCSource(Source):
     def _inputs(self, shapes: Shapes) -> Tensors:
         return {name: self.xp.tensor(dtype="float64", shape=s) for name, s in shapes.items()}
 
-    def _given(self, graphs: Tensors, values: Tensors) -> Tensors:
+    def _given(self, tensors: Tensors, values: Tensors) -> Tensors:
         own = self._own(values).items()
         swaps = {
             self._values[k]: self.xp.specify_shape(v, self._values[k].type.shape) for k, v in own
         }
-        return dict(zip(graphs, _replaced(list(graphs.values()), swaps), strict=True))
+        return dict(zip(tensors, graphs.replaced(list(tensors.values()), swaps), strict=True))
 
     def _examples(self, tensors: Collection[Any]) -> list[Operand]:
-        return _batched(self._values.values(), list(tensors)).results
+        return graphs.batched(self._values.values(), list(tensors)).results
 
     def _constant(self, tensor: Any, simplify: bool = False) -> Array | None:
         if not hasattr(tensor, "owner"):
             return np.asarray(tensor, float)
-        (found,) = self._examples(_simplified([tensor]) if simplify else [tensor])
+        (found,) = self._examples(graphs.simplified([tensor]) if simplify else [tensor])
         return None if found.varies else np.asarray(found.value, float)
 
     def _log_densities(self, at_values: Tensors) -> Tensors:
@@ -203,7 +216,7 @@ class PyMCSource(Source):
             free.shape,
             sites.bounds_of(rv, declared, self._constant),
             constant_part(site.recipe, self._constant),
-            not _parents(rv, self._values),
+            not graphs.parents(rv, self._values),
             sites.flaw_of(rv, declared),
         )
 
@@ -237,9 +250,11 @@ def _with_discrete_summed_out(model: Any, names: Sequence[str]) -> Any:
         raise MissingExtraError(f"{cause} {missing}") from None
     discrete = {name: model[name] for name in names}
     continuous = [rv for rv in model.free_RVs if rv.name not in names]
-    if below := [rv.name for rv in continuous if _parents(rv, discrete)]:
+    if below := [rv.name for rv in continuous if graphs.parents(rv, discrete)]:
         raise ModelError(f"{cause} The priors of {below} depend on them. {remedy}")
-    lost = [quantity.name for quantity in model.deterministics if _parents(quantity, discrete)]
+    lost = [
+        quantity.name for quantity in model.deterministics if graphs.parents(quantity, discrete)
+    ]
     lean = object.__new__(type(model))  # PyMC's own copy refuses a model with initial values.
     vars(lean).update(vars(model))
     lean.deterministics = [q for q in model.deterministics if q.name not in lost]
@@ -256,93 +271,3 @@ def _dims(model: Any) -> dict[str, tuple[str, ...]]:
         name: tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(dims))
         for name, dims in model.named_vars_to_dims.items()
     }
-
-
-def _ancestors(outputs: Sequence[Any]) -> list[Any]:
-    return list(require("pytensor.graph.traversal").ancestors(outputs))
-
-
-def _parents(output: Any, among: Tensors) -> list[str]:
-    ancestors = set(_ancestors([output]))
-    return [name for name, variable in among.items() if variable in ancestors]
-
-
-def _parents_first(conditionals: Tensors, values: Tensors) -> list[str]:
-    order: list[str] = []
-
-    def visit(name: str) -> None:
-        if name not in order:
-            for parent in _parents(conditionals[name], values):
-                visit(parent)
-            order.append(name)
-
-    for name in values:
-        visit(name)
-    return order
-
-
-def _replaced(outputs: list[Any], swaps: Mapping[Any, Any]) -> list[Any]:
-    if not (outputs and swaps):
-        return outputs
-    return require("pytensor.graph.replace").graph_replace(outputs, swaps, strict=False)
-
-
-def _at(outputs: list[Any], at_values: Mapping[Any, Any]) -> list[Any]:
-    """Graphs with values in place of random variables."""
-    swaps = {rv: rv.type.filter_variable(v.astype(rv.type.dtype)) for rv, v in at_values.items()}
-    return require("pytensor.graph.replace").clone_replace(outputs, swaps)
-
-
-def _frozen(*groups: Tensors) -> list[Tensors]:
-    """Copies of graphs, with today's values as constants in place of `pm.Data`."""
-    outputs = [tensor for group in groups for tensor in group.values()]
-    swaps = {
-        x: x.type.constant_type(x.type, x.get_value(), x.name)
-        for x in _ancestors(outputs)
-        if is_a(x, "SharedVariable") and not is_a(x.type, "RandomType")
-    }
-    copies = iter(require("pytensor.graph.replace").clone_replace(outputs, swaps))
-    return [{name: next(copies) for name in group} for group in groups]
-
-
-def _frozen_generators(outputs: list[Any]) -> list[Any]:
-    """Graphs with generators of their own, so that seeding them leaves the user's model alone."""
-    shared = require("pytensor").shared
-    old = [x for x in _ancestors(outputs) if is_a(x, "SharedVariable")]
-    return _replaced(outputs, {x: shared(np.random.default_rng(0)) for x in old})
-
-
-def _graph(inputs: list[Any] | None, outputs: list[Any]) -> Any:
-    graph = require("pytensor.graph.fg").FunctionGraph
-    return graph(inputs, outputs, clone=True, copy_inputs=False, copy_orphans=False)
-
-
-def _shapes(rvs: list[Any]) -> list[tuple[int, ...]]:
-    shapes = require("pymc.pytensorf").constant_fold(
-        [rv.shape for rv in rvs], raise_not_constant=False
-    )
-    if varying := [rv.name for rv, s in zip(rvs, shapes, strict=True) if hasattr(s, "owner")]:
-        raise ModelError(f"The shape of {varying} depends on a random variable. It must be fixed.")
-    return [tuple(map(int, shape)) for shape in shapes]
-
-
-def _simplified(outputs: list[Any]) -> list[Any]:
-    """Stable forms of the graphs, in which invalid arguments give a density of zero."""
-    pt, rewriting = require("pytensor.tensor"), require("pytensor.graph.rewriting.utils")
-    graph = _graph(None, [pt.as_tensor(output) for output in outputs])
-    with require("pytensor").config.change_flags(cxx=""), np.errstate(all="ignore"):
-        checks = "local_check_parameter_to_ninf_switch"
-        rewriting.rewrite_graph(graph, include=("canonicalize", "stabilize", "ShapeOpt", checks))
-    return list(graph.outputs)
-
-
-def _batched(inputs: Collection[Any], outputs: list[Any]) -> Batched:
-    if any(is_a(x, "SharedVariable") for x in _ancestors(outputs)):
-        outputs = _simplified(outputs)  # A random variable may be there for its shape alone.
-        if any(is_a(x, "SharedVariable") for x in _ancestors(outputs)):
-            raise ModelError(
-                "The model uses random numbers apart from its variables, as from a minibatch or "
-                "an unnamed .dist(). Make each of those a variable of the model."
-            )
-    examples = [Operand(np.full(x.type.shape, EXAMPLE), True) for x in inputs]
-    return Batched(list(inputs), outputs, examples)

@@ -11,8 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from integrand.adapters import pytensor_rules as rules
 from integrand.adapters.extras import require
+from integrand.adapters.pytensor_nodes import (
+    Operand,
+    at_one_point,
+    batch_first,
+    batch_last,
+    is_a,
+    output_varies,
+    widened,
+)
+from integrand.adapters.pytensor_rules import batched
 from integrand.records import Array
 
 # A batch is cut into parts whose largest array has about this many entries, and so stays in cache.
@@ -33,13 +42,14 @@ class Batched:
     """
 
     def __init__(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], examples: Sequence[rules.Operand]
+        self, inputs: Sequence[Any], outputs: Sequence[Any], examples: Sequence[Operand]
     ) -> None:
         self._slots, self._steps = list(examples), list[_Step]()
         self._inputs = [k for k, example in enumerate(examples) if example.varies]
         with np.errstate(all="ignore"), require("pytensor").config.change_flags(cxx=""):
             self._outputs = self._add(dict(zip(inputs, range(len(inputs)), strict=True)), outputs)
         self._constants = [None if slot.varies else slot.lifted for slot in self._slots]
+        self._kinds = [(r.shape, np.asarray(r.value).dtype) for r in self.results]
         largest = max([1, *(np.size(slot.value) for slot in self._slots if slot.varies)])
         self._at_once = max(ENTRIES_AT_ONCE // largest, FEWEST_AT_ONCE)
         last_use = {slot: k for k, step in enumerate(self._steps) for slot in step.inputs}
@@ -49,19 +59,19 @@ class Batched:
                 self._spent[k].append(slot)
 
     @property
-    def results(self) -> list[rules.Operand]:
+    def results(self) -> list[Operand]:
         """The outputs at the example."""
         return [self._slots[slot] for slot in self._outputs]
 
     def __call__(self, arrays: Sequence[Array], count: int) -> list[Array]:
         """The outputs, from the inputs that vary. Here the batch is the first axis."""
-        results = [np.empty((count, *r.shape), np.asarray(r.value).dtype) for r in self.results]
+        results = [np.empty((count, *shape), dtype) for shape, dtype in self._kinds]
         with np.errstate(all="ignore"):
             for start in range(0, count, self._at_once):
                 rows = slice(start, start + self._at_once)
-                part = [np.ascontiguousarray(np.moveaxis(a[rows], 0, -1), float) for a in arrays]
+                part = [np.ascontiguousarray(batch_last(a[rows]), float) for a in arrays]
                 for result, found in zip(results, self.run(part), strict=True):
-                    result[rows] = np.moveaxis(found, -1, 0)
+                    result[rows] = batch_first(found)
         return results
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
@@ -69,8 +79,9 @@ class Batched:
         slots: list[Any] = self._constants.copy()
         for slot, array in zip(self._inputs, arrays, strict=True):
             slots[slot] = array
+        read = slots.__getitem__
         for (function, inputs, outputs), spent in zip(self._steps, self._spent, strict=True):
-            found = function(*[slots[slot] for slot in inputs])
+            found = function(*map(read, inputs))
             if len(outputs) == 1:
                 slots[outputs[0]] = found
             else:
@@ -90,7 +101,7 @@ class Batched:
         traversal = require("pytensor.graph.traversal")
         for node in traversal.toposort(outputs, blockers=list(slot_of)):
             inputs = [find(variable) for variable in node.inputs]
-            if rules.is_a(node.op, "OpFromGraph"):
+            if is_a(node.op, "OpFromGraph"):
                 inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
                 found = self._add(inner, node.op.inner_outputs)
             else:
@@ -100,9 +111,9 @@ class Batched:
 
     def _add_node(self, node: Any, inputs: list[int]) -> list[int]:
         operands = [self._slots[slot] for slot in inputs]
-        if not rules.output_varies(node, operands):
-            return self._keep(rules.at_one_point(node)(*[o.value for o in operands]), varies=False)
-        function = _scan(node, operands) or rules.batched(node, operands)
+        if not output_varies(node, operands):
+            return self._keep(at_one_point(node)(*[o.value for o in operands]), varies=False)
+        function = _scan(node, operands) or batched(node, operands)
         found = function(*[operand.lifted for operand in operands])
         found = [found] if len(node.outputs) == 1 else found
         outputs = self._keep([value[..., 0] for value in found], varies=True)
@@ -110,13 +121,13 @@ class Batched:
         return outputs
 
     def _keep(self, values: Sequence[Any], varies: bool) -> list[int]:
-        self._slots += [rules.Operand(value, varies) for value in values]
+        self._slots += [Operand(value, varies) for value in values]
         return list(range(len(self._slots) - len(values), len(self._slots)))
 
 
-def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None:
+def _scan(node: Any, operands: list[Operand]) -> Callable[..., Any] | None:
     """A loop over steps, each of which takes the whole batch."""
-    if not rules.is_a(node.op, "Scan") or node.op.info.as_while or operands[0].varies:
+    if not is_a(node.op, "Scan") or node.op.info.as_while or operands[0].varies:
         return None
     info, steps = node.op.info, int(operands[0].value)
     reads = [*info.mit_mot_in_slices, *info.mit_sot_in_slices, *info.sit_sot_in_slices]
@@ -131,7 +142,7 @@ def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None
     ]
     if steps == 0 or any(operand.varies for operand in operands[b:c]):
         return None
-    examples = [rules.Operand(operand.value[0], True) for operand in moving] + operands[c:]
+    examples = [Operand(operand.value[0], True) for operand in moving] + operands[c:]
     body = Batched(node.op.inner_inputs, node.op.inner_outputs, examples)
     kept = body.results[len(body.results) - info.n_nit_sot :]
     lengths = [int(operand.value) for operand in operands[b:c]]
@@ -143,8 +154,8 @@ def _scan(node: Any, operands: list[rules.Operand]) -> Callable[..., Any] | None
 
     def loop(*arrays: Array) -> Any:
         count = max(x.shape[-1] for x, o in zip(arrays, operands, strict=True) if o.varies)
-        sequences = [rules.widened(x, count) for x in arrays[1:a]]
-        stores = [rules.widened(x, count).copy() for x in arrays[a:b]] + [
+        sequences = [widened(x, count) for x in arrays[1:a]]
+        stores = [widened(x, count).copy() for x in arrays[a:b]] + [
             np.zeros((length, *r.shape, count), np.asarray(r.value).dtype)
             for length, r in zip(lengths, kept, strict=True)
         ]

@@ -9,19 +9,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from integrand.adapters.extras import require
-from integrand.errors import ModelError
+from integrand.adapters.pytensor_matrices import dot, linear_algebra
+from integrand.adapters.pytensor_nodes import (
+    LINEAR_ALGEBRA,
+    Function,
+    Operand,
+    at_one_point,
+    is_a,
+    point_by_point,
+    widened,
+)
 from integrand.records import Array
-
-Function: TypeAlias = Callable[..., Any]
-
-# Above this order, a matrix's own arithmetic outweighs a call, and its structure is worth using.
-SMALL_MATRIX = 40
 
 # They only move the entries of their first input.
 MOVERS = (
@@ -60,89 +64,13 @@ REDUCERS = {
 }
 
 
-class Operand(NamedTuple):
-    """An input's value at one point, and whether it differs between points."""
-
-    value: Any
-    varies: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return np.shape(self.value)
-
-    @property
-    def lifted(self) -> Any:
-        """As a batch of one."""
-        is_array = isinstance(self.value, (np.ndarray, np.generic, int, float))
-        return np.asarray(self.value)[..., None] if is_array else self.value
-
-
-def is_a(op: Any, *names: str) -> bool:
-    return any(kind.__name__ in names for kind in type(op).__mro__)
-
-
-def widened(x: Array, count: int) -> Array:
-    return x if x.shape[-1] == count else np.broadcast_to(x, (*x.shape[:-1], count))
-
-
-def output_varies(node: Any, operands: list[Operand]) -> bool:
-    if is_a(node.op, "Shape", "Shape_i"):
-        return False
-    if is_a(getattr(node.op, "scalar_op", None), "Second"):
-        return operands[1].varies
-    return any(operand.varies for operand in operands)
-
-
-def at_one_point(node: Any) -> Function:
-    """PyTensor's own Python code for a node. It returns a list of the outputs."""
-    sides = ([x.type() for x in side] for side in (node.inputs, node.outputs))
-    node = require("pytensor.graph.basic").Apply(node.op, *sides)
-    storage: dict[Any, list[Any]] = {variable: [None] for variable in node.inputs + node.outputs}
-    done = {variable: [variable in node.inputs] for variable in storage}
-    thunk = node.op.make_thunk(node, storage, done, [], impl="py")
-
-    def run(*values: Any) -> list[Any]:
-        for variable, value in zip(node.inputs + node.outputs, [*values, *done], strict=False):
-            storage[variable][0] = value if variable in node.inputs else None
-        thunk()
-        return [storage[output][0] for output in node.outputs]
-
-    return run
-
-
 def batched(node: Any, operands: list[Operand]) -> Function:
     """A function of the inputs as batches. It returns the output, or a list of several."""
     core = getattr(node.op, "core_op", node.op)
     for names, rule in RULES:
         if is_a(core, *names) and (function := rule(node, operands)) is not None:
             return function
-    return _point_by_point(node, operands)
-
-
-def _point_by_point(node: Any, operands: list[Operand]) -> Function:
-    run, shapes = at_one_point(node), list[tuple[int, ...]]()
-
-    def at(arrays: tuple[Array, ...], row: int) -> list[Any]:
-        pairs = list(zip(arrays, operands, strict=True))
-        try:
-            found = run(*[x[..., row].copy() if o.varies else o.value for x, o in pairs])
-        except (np.linalg.LinAlgError, ValueError):
-            if not is_a(getattr(node.op, "core_op", node.op), *LINEAR_ALGEBRA):
-                raise
-            eye = np.eye(operands[0].shape[-1]) + np.zeros(operands[0].shape)
-            found = [np.nan * x for x in run(eye, *[np.ones(o.shape) for o in operands[1:]])]
-        shapes[:] = shapes or map(np.shape, found)
-        if shapes != list(map(np.shape, found)):
-            raise ModelError(f"The shape of {node.op} depends on a parameter. Use pm.math.switch.")
-        return found
-
-    def function(*arrays: Array) -> Any:
-        count = max(x.shape[-1] for x, o in zip(arrays, operands, strict=True) if o.varies)
-        rows = [at(arrays, row) for row in range(count)]
-        outputs = [np.stack(column, axis=-1) for column in zip(*rows, strict=True)]
-        return outputs if len(outputs) > 1 else outputs[0]
-
-    return function
+    return point_by_point(node, operands)
 
 
 def _elementwise(node: Any, operands: list[Operand]) -> Function | None:
@@ -155,8 +83,7 @@ def _elementwise(node: Any, operands: list[Operand]) -> Function | None:
         exponent = np.asarray(operands[1].value).item()  # NumPy has fast paths for Python numbers.
         function = lambda x, _: x**exponent  # noqa: E731
     elif name in ("Add", "Mul") and len(operands) != 2:
-        order = np.argsort([np.size(o.value) * (1 + 64 * o.varies) for o in operands]).tolist()
-        function = lambda *xs: reduce(REDUCERS[name], [xs[k] for k in order])  # noqa: E731
+        function = _folded(REDUCERS[name], operands, dtype)
     elif function is None and (spec := getattr(scalar_op, "nfunc_spec", None)):
         module, _, attribute = spec[0].rpartition(".")
         function = getattr(require(module or "numpy"), attribute)
@@ -172,10 +99,35 @@ def _elementwise(node: Any, operands: list[Operand]) -> Function | None:
     return lambda *xs: function(*xs).astype(dtype)
 
 
+def _folded(ufunc: Any, operands: list[Operand], dtype: Any) -> Function:
+    """A sum or product of several terms: the constants once, and then the smallest first."""
+    constants = [np.asarray(o.lifted, dtype) for o in operands if not o.varies]
+    sizes = {k: np.size(o.value) for k, o in enumerate(operands) if o.varies}
+    order, constant = sorted(sizes, key=lambda k: sizes[k]), []
+    if constants:
+        constant = [reduce(ufunc, constants)]
+        order.insert(sum(size <= constant[0].size for size in sizes.values()), len(operands))
+
+    def function(*arrays: Array) -> Array:
+        terms = (*arrays, *constant)
+        result = terms[order[0]]
+        for k in order[1:]:
+            result = ufunc(result, terms[k])
+        return result
+
+    return function
+
+
 def _reduce(node: Any, operands: list[Operand]) -> Function | None:
     if (ufunc := REDUCERS.get(type(node.op.scalar_op).__name__)) is None:
         return None
-    return partial(ufunc.reduce, axis=_axes(node), dtype=node.outputs[0].dtype)
+    axes, shape = _axes(node), operands[0].shape
+    is_leading = sorted(axes) == [*range(len(axes))] and np.size(operands[0].value) > 0
+    if ufunc is np.add and node.inputs[0].dtype == "float64" and is_leading:
+        # NumPy's own sum would start a new loop for each row of a small batch.
+        ones, rest = np.ones(math.prod(shape[: len(axes)])), shape[len(axes) :]
+        return lambda x: ones.dot(x.reshape(len(ones), -1)).reshape(*rest, -1)
+    return partial(ufunc.reduce, axis=axes, dtype=np.dtype(node.outputs[0].dtype))
 
 
 def _axes(node: Any) -> tuple[int, ...]:
@@ -221,8 +173,17 @@ def _move(node: Any, operands: list[Operand]) -> Function | None:
     moved = at_one_point(_in_floats(node, 1))(
         _numbered(operands[0]), *[o.value for o in operands[1:]]
     )
+    if len(moved) == 1 and np.array_equal(np.ravel(moved[0]), _numbered(operands[0]).ravel()):
+        shape = np.shape(moved[0])
+        return lambda x, *_: x.reshape(*shape, x.shape[-1])
     gathers = [_gather(sources) for sources in moved]
     return gathers[0] if len(gathers) == 1 else lambda x, *_: [gather(x) for gather in gathers]
+
+
+def _diagonal_matrix(node: Any, operands: list[Operand]) -> Function:
+    """The input's entries, and zeros."""
+    gather = _gather(at_one_point(_in_floats(node, 1))(_numbered(operands[0], 1))[0])
+    return lambda x: gather(np.vstack([np.zeros(x.shape[-1], x.dtype), x.reshape(-1, x.shape[-1])]))
 
 
 def _in_floats(node: Any, count: int) -> Any:
@@ -234,19 +195,26 @@ def _in_floats(node: Any, count: int) -> Any:
 
 
 def _join(node: Any, operands: list[Operand]) -> Function | None:
-    dtype, first = node.outputs[0].dtype, 0
     if is_a(node.op, "Blockwise"):
         return None
-    if is_a(node.op, "MakeVector"):
-        join = partial(np.stack, axis=0)
-    else:
-        first = int(not hasattr(node.op, "axis"))
-        axis = int(operands[0].value if first else node.op.axis)
-        join = partial(np.concatenate, axis=axis % node.outputs[0].ndim)
+    dtype, first = np.dtype(node.outputs[0].dtype), int(not hasattr(node.op, "axis"))
+    axis = int(operands[0].value if first else node.op.axis) % node.outputs[0].ndim
 
     def function(*arrays: Array) -> Array:
         count = max(x.shape[-1] for x in arrays)
-        return join([widened(x, count) for x in arrays[first:]], dtype=dtype)
+        return np.concatenate([widened(x, count) for x in arrays[first:]], axis, dtype=dtype)
+
+    return function
+
+
+def _make_vector(node: Any, operands: list[Operand]) -> Function:
+    dtype = np.dtype(node.outputs[0].dtype)
+
+    def function(*arrays: Array) -> Array:
+        vector = np.empty((len(arrays), max(map(len, arrays))), dtype)
+        for row, x in enumerate(arrays):
+            vector[row] = x
+        return vector
 
     return function
 
@@ -276,6 +244,15 @@ def _scatter(node: Any, operands: list[Operand]) -> Function | None:
     rows = np.asarray(_numbered(x)[tuple(values)]).astype(int)
     columns = np.broadcast_to(_numbered(y), rows.shape).astype(int)
     shape = np.size(x.value), np.size(y.value)
+    if len(np.unique(rows)) == rows.size:
+
+        def increased(a: Array, b: Array, *_: Any) -> Array:
+            result = np.empty((*x.shape, max(a.shape[-1], b.shape[-1])), dtype)
+            result[...] = a
+            result.reshape(shape[0], -1)[rows] += b.reshape(shape[1], -1)[columns]
+            return result
+
+        return increased
     spread = sparse.csr_array((np.ones(rows.size, dtype), (rows.ravel(), columns.ravel())), shape)
     return lambda a, b, *_: a + (spread @ b.reshape(-1, b.shape[-1])).reshape(*x.shape, b.shape[-1])
 
@@ -287,96 +264,17 @@ def _check(node: Any, operands: list[Operand]) -> Function:
     return lambda x, *conditions: np.where(reduce(np.logical_and, conditions), x, np.nan)
 
 
-def _with_batch_first(function: Function) -> Function:
-    def moved(*arrays: Array) -> Any:
-        found = function(*[np.moveaxis(x, -1, 0) for x in arrays])
-        return (
-            [np.moveaxis(x, 0, -1) for x in found]
-            if isinstance(found, tuple)
-            else np.moveaxis(found, 0, -1)
-        )
-
-    return moved
-
-
-def _dot(node: Any, operands: list[Operand]) -> Function | None:
-    left, right = operands
-    if not is_a(node.op, "Blockwise") and not left.varies:
-        shape = (*left.shape[:-1], *right.shape[1:])
-        return lambda _, b: (left.value @ b.reshape(len(b), -1)).reshape(*shape, b.shape[-1])
-    if min(len(left.shape), len(right.shape)) < 2 or any(
-        sparse.issparse(o.value) for o in operands
-    ):
-        return None
-    if not right.varies and len(right.shape) == len(left.shape) == 2:
-        transposed = np.ascontiguousarray(right.value.T)
-        return lambda a, _: transposed @ a
-    return _with_batch_first(np.matmul)
-
-
-def _linear_algebra(node: Any, operands: list[Operand]) -> Function | None:
-    op, slow = getattr(node.op, "core_op", node.op), _point_by_point(node, operands)
-    if operands[0].shape[-1] > SMALL_MATRIX or getattr(op, "unit_diagonal", False):
-        return None
-
-    def cholesky(a: Array) -> Array:
-        return np.linalg.cholesky(a, upper=not op.lower)
-
-    def solve(a: Array, b: Array) -> Array:
-        b = b[..., None] if op.b_ndim == 1 else b
-        if is_a(op, "SolveTriangular"):
-            x = _substitute(a, b, op.lower)
-        elif is_a(op, "CholeskySolve"):
-            lower = a if op.lower else a.mT
-            x = _substitute(lower.mT, _substitute(lower, b, True), False)
-        else:
-            x = np.linalg.solve(a, b)
-        return x[..., 0] if op.b_ndim == 1 else x
-
-    if is_a(op, "Solve") and op.assume_a not in ("gen", "general"):
-        return None
-    by_name = {"Det": np.linalg.det, "SLogDet": np.linalg.slogdet, "MatrixInverse": np.linalg.inv}
-    chosen: Any = by_name.get(type(op).__name__, cholesky if is_a(op, "Cholesky") else solve)
-    fast = _with_batch_first(chosen)
-
-    def function(*arrays: Array) -> Any:
-        try:
-            return fast(*arrays)
-        except np.linalg.LinAlgError:  # One singular matrix fails the whole batch.
-            return slow(*arrays)
-
-    return function
-
-
-def _substitute(a: Array, b: Array, lower: bool) -> Array:
-    """Solve triangular systems. SciPy's solver would loop over the batch in Python."""
-    size = a.shape[-1]
-    x = np.zeros(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:])
-    for row in range(size) if lower else reversed(range(size)):
-        known = slice(row) if lower else slice(row + 1, size)
-        rest = np.einsum("...k,...kj->...j", a[..., row, known], x[..., known, :])
-        x[..., row, :] = (b[..., row, :] - rest) / a[..., row, row, None]
-    return x
-
-
-LINEAR_ALGEBRA = (
-    "Cholesky",
-    "CholeskySolve",
-    "Det",
-    "MatrixInverse",
-    "SLogDet",
-    "Solve",
-    "SolveTriangular",
-)
 RULES: list[tuple[tuple[str, ...], Callable[[Any, list[Operand]], Function | None]]] = [
     (("Elemwise", "ScalarOp"), _elementwise),
     (("CAReduce",), _reduce),
     (MOVERS, _move),
     (("ScalarFromTensor", "TensorFromScalar"), lambda node, operands: lambda x: x),
-    (("Join", "MakeVector"), _join),
+    (("AllocDiag",), _diagonal_matrix),
+    (("Join",), _join),
+    (("MakeVector",), _make_vector),
     (("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"), _scatter),
     (("CheckAndRaise",), _check),
-    (("Dot", "StructuredDot"), _dot),
+    (("Dot", "StructuredDot"), dot),
     (("CumOp", "Softmax", "LogSoftmax", "SoftmaxGrad"), _along_axes),
-    (LINEAR_ALGEBRA, _linear_algebra),
+    (LINEAR_ALGEBRA, linear_algebra),
 ]

@@ -24,6 +24,9 @@ Roles: TypeAlias = Role | Mapping[str, Role] | None
 # Why a prior might not integrate to one. `Normalisation` says what becomes of the last two.
 Flaw: TypeAlias = Literal["improper", "doubtful", "constrained"] | None
 
+# Keys that no library allows as the name of a variable.
+FACTOR, SLOPE = "/factor", "/slope/"
+
 # SciPy's names for distributions that both libraries name alike.
 LOCATION_SCALE = {
     "Normal": "norm",
@@ -70,6 +73,11 @@ class Variable:
         """Whether its recipe has an outer map, other than the exponential of a log-normal."""
         has_outer = self.recipe is not None and self.recipe.outer is not None
         return has_outer and not (self.bounds is not None and np.all(self.bounds[0] == 0))
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether its recipe starts from standard normals."""
+        return self.recipe is not None and self.recipe.family == "norm"
 
     @property
     def is_exact(self) -> bool:
@@ -136,6 +144,13 @@ class Source(ABC):
         """The log density of each observation, and the remaining terms."""
 
     @abstractmethod
+    def intermediates(self, values: Tensors, sizes: Collection[int]) -> dict[int, list[Any]]:
+        """For each size, the real arrays with so many entries on the way to the likelihood.
+
+        Their order is the same at each call.
+        """
+
+    @abstractmethod
     def deterministics(self, values: Tensors) -> Tensors:
         """The quantities that `context.derived` lists."""
 
@@ -181,9 +196,18 @@ class Compiler:
         self, key: str, function: Callable[[Tensors], Tensors], inputs: Values, count: int
     ) -> Values:
         if key not in self._compiled:
-            shapes = {name: value.shape[1:] for name, value in inputs.items()}
-            self._compiled[key] = self.source.compile(function, shapes)
+            self.prepare(key, function, {name: value.shape[1:] for name, value in inputs.items()})
         return self._compiled[key](inputs, count)
+
+    def prepare(self, key: str, function: Callable[[Tensors], Tensors], shapes: Shapes) -> None:
+        if key not in self._compiled:
+            self._compiled[key] = self.source.compile(function, shapes)
+
+    def to_jax(self, function: Callable[[Tensors], Any], shapes: Shapes) -> Callable[..., Any]:
+        """The one function of its owner that JAX may trace."""
+        if "jax" not in self._compiled:
+            self._compiled["jax"] = self.source.to_jax(function, shapes)
+        return self._compiled["jax"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiler, (self.source,)

@@ -21,6 +21,9 @@ from integrand.model.space import MAP_STEP, Scale, Space, describe, shaped
 from integrand.model.supports import Support
 from integrand.records import Array, Values
 
+# Above this many points, mapping them twice costs little beside their gradients.
+MOST_KEPT = 64
+
 
 class Chart(ABC):
     """A map to the parameters from independent base variables, one with each name and size."""
@@ -75,6 +78,8 @@ class JointSpace(Space):
         super().__init__(parameters, scale)
         self.chart, self.base = chart, Space(chart.base)
         self.is_bare = self.base.is_bare
+        # A gradient is asked for at the points that were just transformed.
+        self._latest: tuple[Array, Values] = np.empty(0), {}
 
     def blocks(self) -> Any:
         """The base variables, which say how each coordinate behaves."""
@@ -106,7 +111,9 @@ class JointSpace(Space):
         return z
 
     def pull_back(self, z: Array, gradients: Values) -> Array:
-        in_base = self.chart.pull_back(self.base.values(z), gradients, len(z))
+        points, base = self._latest
+        base = base if np.array_equal(points, z) else self.base.values(z)
+        in_base = self.chart.pull_back(base, gradients, len(z))
         total = self.base.pull_back(z, in_base)
         if self.scale != "standard":
             steps = MAP_STEP * np.array([np.eye(self.dim), -np.eye(self.dim)])
@@ -118,6 +125,8 @@ class JointSpace(Space):
     def _weights(self, z: Array) -> tuple[Values, Array, Array | None]:
         """The values, and the prior's log density in z and on any other scale."""
         base, log_weight = self.base.transform(z)
+        if len(z) <= MOST_KEPT:
+            self._latest = z.copy(), {name: value.copy() for name, value in base.items()}
         values, log_factor = self.chart.forward(base, len(z))
         if self.scale == "standard":
             return values, log_weight + log_factor, None
