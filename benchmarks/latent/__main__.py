@@ -6,6 +6,7 @@ python -m benchmarks.latent [maximum] [posterior] [scaling]
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import json
 import os
 import shutil
@@ -23,8 +24,9 @@ R_PEERS = {
     "ar1_50k": ("TMB",),
     "lattice": ("TMB",),
 }
-# NUTS is asked for no more effective draws than fit's default, however many fit has.
-MOST_ESS = 2000
+DEFAULT_ESS = 2000  # what fit promises, however many it has
+SCALING_JOBS = {"maximum_likelihood": "scaling", "fit": "fit_scaling"}
+SCALING_LABELS = {"cold": "cold s", "cpu": "warm s", "gigabytes": "GB", "error": "error"}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -80,30 +82,31 @@ def maximum() -> None:
 
 
 def posterior() -> None:
-    print("Full posterior: a short NUTS chain is scaled to equal effective draws")
+    print("Full posterior: the time of a NUTS chain is scaled by its effective draws")
     for name in R_PEERS:
         row = job("posterior", name)
-        wanted = min(row["ess"], MOST_ESS)
-        scaled = row["nuts_cpu"] * wanted / row["nuts_ess"]
         print(
             f"{name}: {row['cpu']:.1f} s for {row['ess']:,.0f} effective draws "
             f"({row['latent_ess']:,.0f} of the median latent), log evidence {row['evidence']}\n"
-            f"  NUTS: {row['nuts_cpu']:.0f} s for {row['nuts_ess']:.0f}, so {scaled:,.0f} s for "
-            f"{wanted:,.0f} ({scaled / row['cpu']:.0f}x). The means differ by at most "
-            f"{row['gap']:.1f} of its errors."
+            f"  NUTS: {row['nuts_cpu']:.0f} s for {row['nuts_ess']:.0f} of {row['nuts_draws']}. "
+            f"The means differ by at most {row['gap']:.1f} of its errors."
         )
+        for wanted in (row["ess"], DEFAULT_ESS):
+            scaled = row["nuts_cpu"] * wanted / row["nuts_ess"]
+            print(f"  For {wanted:,.0f}: {scaled:,.0f} s ({scaled / row['cpu']:.0f}x)")
 
 
 def scaling() -> None:
-    print("Maximum likelihood as the latents grow")
-    for kind in ("ar1", "grouped"):
-        small, large, huge = (job("scaling", f"{kind}_{10**power}") for power in (4, 5, 6))
+    print("Time and memory as the latents grow")
+    for kind, (method, name) in itertools.product(("ar1", "grouped"), SCALING_JOBS.items()):
+        small, large, huge = (job(name, f"{kind}_{10**power}") for power in (4, 5, 6))
         growth = ", ".join(
-            f"{label} {small[key]:.2f} to {large[key]:.2f} ({large[key] / small[key]:.1f}x)"
-            for key, label in [("cold", "cold s"), ("cpu", "warm s"), ("gigabytes", "GB")]
+            f"{label} {small[key]:.3g} to {large[key]:.3g} ({large[key] / small[key]:.1f}x)"
+            for key, label in SCALING_LABELS.items()
+            if key in small
         )
-        print(f"{kind}, 10,000 to 100,000: {growth}")
-        print(f"{kind}, 1,000,000: {huge['cold']:.1f} s, {huge['gigabytes']:.2f} GB")
+        print(f"{method}, {kind}, 10,000 to 100,000: {growth}")
+        print(f"{method}, {kind}, 1,000,000: {huge['cold']:.1f} s, {huge['gigabytes']:.2f} GB")
 
 
 PARTS = {part.__name__: part for part in (maximum, posterior, scaling)}

@@ -18,7 +18,7 @@ from benchmarks.latent.problems import PROBLEMS
 
 WARM_REPEATS = 3
 NUTS_WARM_UP, NUTS_DRAWS = 30, 120
-NUTS_SECONDS = 12
+NUTS_SECONDS = 40
 
 
 def timed(function: Callable[[], Any]) -> tuple[Any, float]:
@@ -72,27 +72,32 @@ def gpboost(name: str) -> dict[str, Any]:
     return {"log_likelihood": runs[0][0], "cpu": float(np.median([cpu for _, cpu in runs]))}
 
 
-def posterior(name: str) -> dict[str, Any]:
-    """A cold `fit`, with the tables of the hyperparameters and of every latent, and then NUTS."""
-    problem = PROBLEMS[name]()
-
-    def tables() -> tuple[Any, Any, Any]:
-        result = ig.fit(problem.marginal(), rng=0)
-        return result, result.summary(), result.latent_summary()
-
+def fitted(problem: Any) -> tuple[Any, Any, Any]:
+    """A result, and the tables of the hyperparameters and of every latent."""
     with warnings.catch_warnings(action="ignore", category=ig.AccuracyWarning):
-        (result, table, latents), cpu = timed(tables)
+        result = ig.fit(problem.marginal(), rng=0)
+    return result, result.summary(), result.latent_summary()
+
+
+def posterior(name: str) -> dict[str, Any]:
+    """A cold `fit` with its tables, and then NUTS."""
+    problem = PROBLEMS[name]()
+    (result, table, latents), cpu = timed(lambda: fitted(problem))
     chain, chain_cpu = nuts(problem, result, latents["sd"].to_numpy(), name.startswith("grouped"))
     from numpyro.diagnostics import effective_sample_size
 
+    # An effective size is that of the independent draws which would give the same error.
     sizes = effective_sample_size(chain[None]).clip(1, None)
+    squares = effective_sample_size((chain - chain.mean(0))[None] ** 2).clip(1, None)
+    by_mean, by_sd = ((table["sd"] / table[f"{k}_error"]) ** 2 for k in ("mean", "sd"))
     return {
         "cpu": cpu,
         "evidence": str(result.log_integral),
-        "ess": ((table["sd"] / table["mean_error"]) ** 2).min(),
+        "ess": min(by_mean.min(), by_sd.min() / 2),
         "latent_ess": ((latents["sd"] / latents["mean_error"]) ** 2).median(),
         "nuts_cpu": chain_cpu,
-        "nuts_ess": sizes.min(),
+        "nuts_draws": len(chain),
+        "nuts_ess": min(sizes.min(), squares.min()),
         "gap": (abs(chain.mean(0) - table["mean"]) / table["sd"] * sizes**0.5).max(),
     }
 
@@ -167,7 +172,17 @@ def scaling(case: str) -> dict[str, Any]:
     return {"cold": cold, "cpu": warm, "gigabytes": peak_gigabytes()}
 
 
-JOBS = {job.__name__: job for job in (maximum, quadrature, gpboost, posterior, scaling)}
+def fit_scaling(case: str) -> dict[str, Any]:
+    """As `scaling`, for a cold `fit` and the table of every latent."""
+    kind, size = case.split("_")
+    problem = getattr(problems, kind)(int(size), seed=0)
+    (result, _, _), cold = timed(lambda: fitted(problem))
+    return {"cold": cold, "error": result.log_integral.error, "gigabytes": peak_gigabytes()}
+
+
+JOBS = {
+    job.__name__: job for job in (maximum, quadrature, gpboost, posterior, scaling, fit_scaling)
+}
 
 if __name__ == "__main__":
     print("\n" + json.dumps(JOBS[sys.argv[1]](sys.argv[2])))

@@ -10,7 +10,7 @@ import pytest
 from scipy import integrate, optimize, sparse, special, stats
 
 import integrand as ig
-from benchmarks.latent.problems import LAPLACE, PROBLEMS, QUADRATURE, bernoulli
+from benchmarks.latent.problems import LAPLACE, PROBLEMS, QUADRATURE, bernoulli, lattice
 from integrand.errors import OptionError
 from integrand.latent import factors
 
@@ -255,6 +255,54 @@ def test_a_second_mode_is_an_error_that_names_the_point(joint):
     for method in (ig.fit, ig.maximum_likelihood):
         with pytest.raises(ig.ModelError, match="second mode at s="):
             method(model, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("term", "is_smooth"),
+    [
+        (lambda gap: -0.3 * jnp.maximum(gap - 1, 0), False),
+        (lambda gap: -0.3 * (gap > 1), False),
+        (lambda gap: jnp.where(gap > 1.5, -jnp.inf, 0), False),
+        (lambda gap: -(jnp.maximum(gap - 1, 0) ** 2), True),
+        (lambda gap: 2 * jnp.log(1.5 - gap), True),
+    ],
+    ids=["kink", "step", "wall", "jump in curvature", "fading edge"],
+)
+def test_a_corner_within_the_mass_of_coupled_latents_is_refused(term, is_smooth):
+    model = marginal(lambda u, s: ig.ar1_logpdf(u, s, 0.5) + jnp.sum(term(u)), size=6)
+    if is_smooth:
+        assert np.isfinite(model.log_likelihood(s=1.0))
+    else:
+        with pytest.raises(ig.ModelError, match="not smooth at s=1"):
+            model.log_likelihood(s=1.0)
+
+
+def test_a_smooth_density_written_with_abs_is_right_at_zero():
+    y = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
+
+    def joint(u, s):  # The form that NumPyro gives Bernoulli's density.
+        logit = s + u[:, None]
+        softplus = jnp.clip(logit, 0) + jnp.log1p(jnp.exp(-jnp.abs(logit)))
+        return jnp.sum(y * logit - softplus) + ig.iid_logpdf(u, 1.0)
+
+    grid = np.linspace(-9, 9, 181)
+    chances = special.expit(np.multiply.outer(2 * y - 1, grid)).prod(1)
+    truth = np.log(0.1 * chances @ stats.norm.pdf(grid)).sum()
+    assert marginal(joint, size=3).log_likelihood(s=0.0) == pytest.approx(truth, abs=1e-5)
+
+
+def test_a_field_is_right_when_old_factors_are_reused():
+    model, hyper = lattice(40, seed=0).marginal(), np.array([1.0, 0.3, 0.5, 0.9])
+    inner = model.integral.inner
+    fresh = inner.solve(hyper)
+    upper = inner.joint.layout.matrix(fresh.mode.precision).toarray()
+    inverse = np.linalg.inv(upper + np.triu(upper, 1).T)
+    entries = inner.joint.layout.rows, inner.joint.layout.columns
+    assert inner.factor.covariance() == pytest.approx(inverse[entries])
+    model.forget()
+    inner.solve(0.9 * hyper)
+    assert inner.factor.is_reusable
+    assert inner.solve(hyper).laplace == pytest.approx(fresh.laplace, abs=1e-6)
 
 
 @pytest.mark.parametrize("mix", [jnp.cumsum, lambda u: u - u.mean(), lambda u: u.sum()])

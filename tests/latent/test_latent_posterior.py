@@ -8,6 +8,7 @@ from scipy import signal, special, stats
 
 import integrand as ig
 from benchmarks.latent.problems import ar1, bernoulli, poisson
+from integrand.latent.gauge import ChainGauge
 
 # A figure that is right lies beyond this many errors one time in 16,000.
 LIMIT = 4.0
@@ -23,6 +24,18 @@ def on_grid(log_density, grid):
     """The log integral, and the weight of each point."""
     total = special.logsumexp(log_density)
     return total + np.log(grid[1] - grid[0]), np.exp(log_density - total)
+
+
+def filtered(chance, size, sigmas, rho):
+    """The log likelihood of a hidden AR(1) series at each scale, by a forward filter on a grid."""
+    z = np.linspace(-6, 6, 121)
+    moves = stats.norm.pdf(z, rho * z[:, None], np.sqrt(1 - rho**2)) * (z[1] - z[0])
+    state, total = stats.norm.pdf(z) * (z[1] - z[0]), np.zeros(len(sigmas))
+    for step in range(size):
+        state = state * chance(step, np.outer(sigmas, z))
+        total += np.log(mass := state.sum(1))
+        state = state / mass[:, None] @ moves
+    return total
 
 
 def test_state_space_model_matches_the_kalman_filter():
@@ -139,26 +152,47 @@ def test_the_bias_of_a_long_binary_series_is_corrected():
     marginal = ig.marginalize(model, "u")
     result = ig.fit(marginal, tolerance=0.1, rng=0)
 
-    sigmas, z = np.linspace(1.2, 3.2, 41), np.linspace(-6, 6, 81)
-    moves = stats.norm.pdf(z, rho * z[:, None], np.sqrt(1 - rho**2)) * (z[1] - z[0])
-    chances = special.expit(np.multiply.outer([-1, 1], np.outer(sigmas, z)))
-    state, total = stats.norm.pdf(z) * (z[1] - z[0]), stats.expon.logpdf(sigmas, scale=2)
-    for observed in y:
-        state = state * chances[int(observed)]
-        total += np.log(mass := state.sum(1))
-        state = state / mass[:, None] @ moves
+    sigmas = np.linspace(1.2, 3.2, 41)
+    total = filtered(lambda t, u: special.expit(u if y[t] else -u), size, sigmas, rho)
+    total += stats.expon.logpdf(sigmas, scale=2)
     evidence, weights = on_grid(total, sigmas)
     assert_covers(result.log_evidence, evidence, 0.1)
     assert_covers(result.expect("sigma"), weights @ sigmas, 0.01)
     assert weights @ sigmas - ig.maximum_likelihood(marginal).point["sigma"] > 0.2
 
 
+def test_a_few_readings_pin_down_the_bias_of_a_long_series():
+    problem, rng = ar1(5000, seed=0), np.random.default_rng(0)
+    y, level = problem.data["y"], 1 + 0.3 * problem.data["x"]
+    inner = problem.marginal().integral.inner
+    solution, gauge = inner.solve(np.array([1, 0.3, 0.7, 0.9])), ChainGauge(inner)
+    biases = np.array([gauge.read(solution, rng).bias for _ in range(24)])
+
+    def chance(t, u):
+        return np.exp(y[t] * (level[t] + u) - np.exp(level[t] + u) - special.gammaln(y[t] + 1))
+
+    truth = filtered(chance, len(y), [0.7], 0.9)[0] - solution.laplace
+    assert truth > 2
+    assert abs(biases.mean() - truth) < LIMIT * stats.sem(biases)
+    assert biases.std() < 0.05  # It is 0.12 without the fields of single latents and of pairs.
+
+
+def test_the_limits_on_calls_and_time_hold(pairs):
+    model = ig.marginalize(pairs[0], "u")
+    calls = ig.fit(model, rng=0).calls
+    assert ig.fit(model, rng=0, max_calls=calls).calls == calls
+    with pytest.raises(ig.UnreliableError, match="max_calls"):
+        ig.fit(model, rng=0, max_calls=calls - 80)
+    with pytest.raises(ig.UnreliableError, match="max_seconds"):
+        ig.fit(model, rng=0, max_seconds=1e-3)
+
+
 @pytest.mark.slow
 def test_a_budget_that_cannot_meet_the_tolerance_warns():
     model = ar1(3000, seed=0).marginal().fix(intercept=1, slope=0.3, rho=0.9)
     with pytest.warns(ig.AccuracyWarning, match="max_calls"):
-        result = ig.fit(model, tolerance=4e-3, max_calls=20_000, rng=0)
-    assert 4e-3 < result.log_evidence.error < 0.05
+        result = ig.fit(model, tolerance=5e-4, max_calls=20_000, rng=0)
+    assert 5e-4 < result.log_evidence.error < 0.01
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from integrand.engine.nested.correction import jackknife_error
 from integrand.engine.nested.pipeline import NestedOutcome
 from integrand.engine.nested.prior_mass import require_normalised
 from integrand.errors import ImproperPriorError, OptionError
-from integrand.latent.gauge import Gauge
+from integrand.latent.chains import Chains
 from integrand.latent.marginal import MarginalModel
 from integrand.model.density import split_entries
 from integrand.model.space import entry_names
@@ -180,9 +180,9 @@ class NestedResult(Result):
                 f"{len(rows):,} draws of {integral.size:,} latents do not fit in memory. Take at "
                 f"most {MOST_ENTRIES // integral.size:,} at a time, or use latent_summary."
             )
-        gauge, drawn = Gauge(integral.inner, None), np.empty((len(rows), integral.size))
+        chains, drawn = Chains(integral.inner), np.empty((len(rows), integral.size))
         for row, hyper in enumerate(integral.entries(values, len(rows))):
-            drawn[row] = gauge.draw(integral.inner.solve(hyper), rng)
+            drawn[row] = chains.draw(integral.inner.solve(hyper), rng)
         like = {k: np.empty((0, *p.support.shape)) for k, p in integral.latents.items()}
         values |= split_entries(drawn, like)
         return {name: values[name] for name in self.model.full.parameters}

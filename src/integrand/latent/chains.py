@@ -24,11 +24,10 @@ BATCHED_WARM_UP = 5
 
 
 class States(NamedTuple):
-    """A row for each chain. `position` and `force` are whitened by the tempered normal."""
+    """A row for each chain."""
 
-    position: Array
-    force: Array  # the gradient of what the normal lacks
     offset: Array  # from the mode
+    echo: Array  # minus a Newton step with the mode's precision: the offset, if all were normal
     rise: Array  # the log density, less that at the mode
     gradient: Array
 
@@ -54,11 +53,16 @@ class Chains:
                 self.rejections.append(rejected)
                 return States(*map(np.concatenate, zip(*states[warm_up:], strict=True)))
 
+    def draw(self, solution: Solution, rng: np.random.Generator) -> Array:
+        """One draw of the latents, as declared."""
+        offset = self.run(solution, 1, 1, rng).offset
+        return self.inner.traced.natural(solution.mode.point + offset)[0]
+
     def _run(
         self, solution: Solution, count: int, turns: int, rng: np.random.Generator
     ) -> tuple[list[States], float]:
         zeros = np.zeros((count, len(solution.mode.point)))
-        states, errors = [States(zeros, zeros, zeros, np.zeros(count), zeros)], []
+        states, errors = [States(zeros, zeros, np.zeros(count), zeros)], []
         for turn in range(turns):
             moved, energy_error = self._quarter_turn(solution, states[-1], rng)
             # Leaving the mode changes the energy by an amount that grows with the size.
@@ -76,25 +80,23 @@ class Chains:
     ) -> tuple[States, Array]:
         """The state at the end, and the change in energy."""
         joint, factor, mode = self.inner.traced, self.inner.factor, solution.mode
-        position, force, offset, rise, gradient = start
-        momentum = rng.standard_normal(position.shape)
-        before = 0.5 * np.vecdot(momentum, momentum) - rise / self.temperature
-        steps, width = math.floor(self.steps + rng.random()), math.sqrt(self.temperature)
+        offset, echo, rise, gradient = start
+        standard, heat = rng.standard_normal(offset.shape), self.temperature
+        before = 0.5 * np.vecdot(standard, standard) - rise / heat
+        velocity = math.sqrt(heat) * factor.spread(standard)
+        steps = math.floor(self.steps + rng.random())
         angle = math.pi / 2 / steps
         cosine, sine = math.cos(angle), math.sin(angle)
         for step in range(steps):
-            momentum += (angle if step else angle / 2) * force
-            position, momentum = (
-                cosine * position + sine * momentum,
-                cosine * momentum - sine * position,
-            )
-            offset = width * factor.spread(position)
+            velocity += (angle if step else angle / 2) * (offset - echo)
+            offset, velocity = cosine * offset + sine * velocity, cosine * velocity - sine * offset
             value, gradient = joint.with_gradient(solution.setting, mode.point + offset)
-            rise, force = value - mode.value, factor.gather(gradient) / width + position
-        momentum += angle / 2 * force
-        self.evaluations += steps * len(position)
-        after = 0.5 * np.vecdot(momentum, momentum) - rise / self.temperature
-        return States(position, force, offset, rise, gradient), after - before
+            rise, echo = value - mode.value, -factor.solve_rows(gradient)
+        velocity += angle / 2 * (offset - echo)
+        self.evaluations += steps * len(offset)
+        momentum = joint.layout.product(mode.precision)(velocity.T).T
+        after = (0.5 * np.vecdot(velocity, momentum) - rise) / heat
+        return States(offset, echo, rise, gradient), after - before
 
     def _tune(self, rejected: float) -> None:
         """The error in energy, and so the share rejected, falls as the square of the step."""

@@ -16,7 +16,8 @@ import numpy as np
 from jax.extend.core import Literal
 from scipy import sparse
 
-from integrand.latent.graph import CALLS, ancestry, apply, callee
+from integrand.adapters.jax_tracing import apply
+from integrand.latent.graph import CALLS, ancestry, callee
 from integrand.latent.layout import MOST_ENTRIES, TooDense
 from integrand.records import Array
 

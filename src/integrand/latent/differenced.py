@@ -25,7 +25,7 @@ STEP_TRIES = 4
 class DifferencedJoint(Joint):
     """The sum of some densities, over the latents' unconstrained coordinates."""
 
-    batch, cost = MAX_BATCH, 1
+    batch, cost, is_exact = MAX_BATCH, 1, False
 
     def __init__(
         self,

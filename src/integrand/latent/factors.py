@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import spilu
+from scipy.sparse.linalg import LinearOperator, cg, spilu
 
 from integrand.adapters.extras import require
 from integrand.latent.layout import Layout, TooDense
@@ -17,12 +17,16 @@ from integrand.records import Array
 SMALLEST_PIVOT = 1e-11
 # The factor, its copy and its inverse take about 60 bytes an entry.
 MOST_FILL = 60_000_000
+# An old factor is worth reusing if a new one costs as much as this many solves with it.
+LEAST_SOLVES = 6
 
 
 class Factor(ABC):
     """Holds the latest precision H that `update` was given, as a root C with C C' = inverse(H)."""
 
     log_determinant: float
+    cost_in_solves = 0  # of an update
+    _is_definite = False
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -36,21 +40,37 @@ class Factor(ABC):
         """C x for each row x. Standard normal rows get the covariance inverse(H)."""
 
     @abstractmethod
-    def gather(self, gradients: Array) -> Array:
-        """C' g for each row g."""
+    def solve_rows(self, vectors: Array) -> Array:
+        """inverse(H) g for each row g."""
 
     @abstractmethod
     def covariance(self) -> Array:
         """The entries of inverse(H) that the layout lists."""
 
     def solve(self, vector: Array) -> Array:
-        return self.spread(self.gather(vector[None]))[0]
+        return self.solve_rows(vector[None])[0]
+
+    @property
+    def is_reusable(self) -> bool:
+        return self._is_definite and self.cost_in_solves >= LEAST_SOLVES
+
+    def forget(self) -> None:
+        self._is_definite = False
+
+    def solve_nearby(self, precision: Array, vector: Array, exactness: float) -> Array | None:
+        """Solve with another precision by conjugate gradients. None if an update is cheaper."""
+        times, inverse = (
+            LinearOperator((len(vector),) * 2, function, dtype=float)
+            for function in (self.layout.product(precision), self.solve)
+        )
+        found, failed = cg(times, vector, rtol=exactness, maxiter=self.cost_in_solves, M=inverse)
+        return None if failed else found
 
     def _accept(self, pivots: Array, diagonal: Array) -> bool:
-        if not np.all((pivots > SMALLEST_PIVOT * diagonal) & (pivots > 0)):
-            return False
-        self.log_determinant = float(np.log(pivots).sum())
-        return True
+        self._is_definite = bool(np.all((pivots > SMALLEST_PIVOT * diagonal) & (pivots > 0)))
+        if self._is_definite:
+            self.log_determinant = float(np.log(pivots).sum())
+        return self._is_definite
 
 
 class BlockFactor(Factor):
@@ -85,8 +105,8 @@ class BlockFactor(Factor):
     def spread(self, standard: Array) -> Array:
         return self._times(self.root, standard)
 
-    def gather(self, gradients: Array) -> Array:
-        return self._times(self.root.mT, gradients)
+    def solve_rows(self, vectors: Array) -> Array:
+        return self.spread(self._times(self.root.mT, vectors))
 
     def covariance(self) -> Array:
         return self.entries_of(np.eye(self.width))
@@ -128,31 +148,32 @@ class SparseFactor(Factor):
         lower, _, self._order = self._solver.factors()
         self._rank = np.argsort(self._order)
         self._starts, self._rows = lower.indptr, lower.indices
+        counts = np.diff(self._starts).astype(float)
+        self._longest = int(counts.max())
+        self.cost_in_solves = int(counts @ counts / (3 * (counts.sum() + len(layout.rows))))
 
     def update(self, precision: Array) -> bool:
         self._matrix.data[:] = precision
         self._solver.update(self._matrix, upper=True)
-        lower, pivots, _ = self._solver.factors()
-        self._lower, self._pivots, self._scales = lower.data, pivots, np.abs(pivots) ** -0.5
-        return self._accept(pivots, precision[self.layout.diagonal][self._order])
+        self._lower, self._pivots, _ = self._solver.factors()
+        return self._accept(self._pivots, precision[self.layout.diagonal][self._order])
 
     def spread(self, standard: Array) -> Array:
-        vectors = standard * self._scales
-        self._loops.substitute(self._starts, self._rows, self._lower, vectors, True)
-        return vectors.take(self._rank, 1)
+        # These have the covariance H, which a solve turns into its inverse.
+        scaled = standard * np.sqrt(self._pivots)
+        return self.solve_rows((scaled + (self._lower @ scaled.T).T).take(self._rank, 1))
 
-    def gather(self, gradients: Array) -> Array:
-        vectors = gradients.take(self._order, 1)
-        self._loops.substitute(self._starts, self._rows, self._lower, vectors, False)
-        return vectors * self._scales
+    def solve_rows(self, vectors: Array) -> Array:
+        return np.array([self.solve(vector) for vector in np.ascontiguousarray(vectors)])
 
     def solve(self, vector: Array) -> Array:
         return self._solver.solve(vector)
 
     def covariance(self) -> Array:
         diagonal, below = 1 / self._pivots, np.empty(len(self._rows))
-        work = np.zeros((2, self.layout.size))
-        self._loops.invert_on_pattern(self._starts, self._rows, self._lower, diagonal, below, work)
+        work = np.zeros(self.layout.size, np.uint32), np.empty((self._longest + 4,) * 2)
+        lower = self._starts, self._rows, self._lower.data
+        self._loops.invert_on_pattern(*lower, diagonal, below, *work)
         return np.concatenate([diagonal, below])[self._positions]
 
     @cached_property

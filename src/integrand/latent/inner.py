@@ -14,8 +14,9 @@ import numpy as np
 from integrand.errors import ModelError
 from integrand.latent.factors import BlockFactor, factor_for
 from integrand.latent.joint import Expansion, Joint
-from integrand.latent.newton import NoMode, find_mode, find_second_mode
+from integrand.latent.newton import NoMode, find_mode
 from integrand.latent.quadrature import Quadrature, Rule
+from integrand.latent.regularity import find_second_mode, has_corner
 from integrand.records import Array
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class Inner:
     def traced(self) -> TracedJoint:
         return cast("TracedJoint", self.joint)
 
+    def forget(self) -> None:
+        self.history.clear()
+        self.factor.forget()
+
     def solve(self, hyper: Array) -> Solution:
         joint, setting = self.joint, self.joint.setting(hyper)
         for start in [*self._guesses(hyper), joint.start]:
@@ -90,9 +95,16 @@ class Inner:
         shares[nearest] = 1 - shares.sum()
         return [shares @ np.array(modes)]
 
-    def require_one_mode(self, solution: Solution) -> None:
-        other = find_second_mode(self.joint, self.factor, solution.setting, solution.mode)
-        if other is not None:
+    def require_regular(self, solution: Solution) -> None:
+        """Raise `ModelError` if there is a second mode or, beyond quadrature's reach, a corner."""
+        joint, about = self.joint, (self.factor, solution.setting, solution.mode)
+        if joint.is_exact and not joint.layout.has_small_blocks and has_corner(joint, *about):
+            raise ModelError(
+                f"The latents' density is not smooth at {self._describe(solution.hyper)}: it has a "
+                "kink, a step or a wall within their mass, as from abs, maximum or where. Smooth "
+                "it, as with logaddexp or sigmoid, or declare the bound as the latent's support."
+            )
+        if (other := find_second_mode(joint, *about)) is not None:
             worst = int(np.abs(other.point - solution.mode.point).argmax())
             raise ModelError(
                 f"The latents have a second mode at {self._describe(solution.hyper)}. The two "

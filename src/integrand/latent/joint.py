@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -20,6 +21,10 @@ class Expansion(NamedTuple):
     gradient: Array
     precision: Array
 
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.value + self.gradient.sum() + self.precision.sum())
+
 
 class Joint(ABC):
     """Hyperparameters are one vector of their entries. Latents are unconstrained coordinates."""
@@ -27,6 +32,7 @@ class Joint(ABC):
     layout: Layout
     start: Array  # where a search for the mode begins
     batch: int  # how many points are best evaluated at once
+    is_exact: bool  # whether derivatives are exact, and not differences
     cost: int  # about how many numbers one evaluation handles
 
     @abstractmethod

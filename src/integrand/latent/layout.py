@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -75,4 +76,16 @@ class Layout:
         return np.searchsorted(self.columns * self.size + self.rows, wanted)
 
     def matrix(self, values: Array) -> Any:
-        return sparse.csc_matrix((values, self.rows, self.starts), shape=(self.size, self.size))
+        """The upper triangle with these entries."""
+        return sparse.csc_matrix((values, *self._narrow), shape=(self.size, self.size))
+
+    def product(self, values: Array) -> Callable[[Array], Array]:
+        """Multiplication of a vector, or of columns, by the symmetric matrix with these entries."""
+        upper = self.matrix(values * self.multiplicity / 2)
+        lower = upper.T
+        return lambda vectors: upper @ vectors + lower @ vectors
+
+    @cached_property
+    def _narrow(self) -> tuple[Array, Array]:
+        """The indices as SciPy keeps them, which it would otherwise convert for each matrix."""
+        return self.rows.astype(np.int32), self.starts.astype(np.int32)

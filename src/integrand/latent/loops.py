@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -14,7 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compiled(function: Function) -> Function:
-    compile_ = vars(numba)["njit"]
+    # Reordering sums lets them use the processor's vector units.
+    compile_ = partial(vars(numba)["njit"], fastmath={"reassoc", "contract"})
     try:
         return compile_(cache=True)(function)
     except RuntimeError:  # There is no folder in which to keep the compiled code.
@@ -59,42 +61,39 @@ def count_fill(starts: Array, rows: Array, parent: Array, seen: Array, limit: in
 
 @_compiled
 def invert_on_pattern(
-    starts: Array, rows: Array, lower: Array, diagonal: Array, below: Array, work: Array
+    starts: Array,
+    rows: Array,
+    lower: Array,
+    diagonal: Array,
+    below: Array,
+    slots: Array,
+    block: Array,
 ) -> None:
     """The entries of the inverse of L D L' on the pattern of L (Takahashi, Fagan and Chin 1973).
 
-    `diagonal` enters as 1 / D, and `work` (2, n) as zeros.
+    `diagonal` enters as 1 / D, and `slots` as zeros. `block` holds the inverse among a column's
+    rows, last row first, from its place 1. Place 0 takes what is not wanted, and its last two rows
+    are vectors. A column whose rows are the next column and that one's rows reuses the block.
     """
+    count, weights, totals = 0, block[-1], block[-2]
     for column in range(len(diagonal) - 1, -1, -1):
         first, last = starts[column], starts[column + 1]
-        for at in range(first, last):
-            work[0, rows[at]], work[1, rows[at]] = lower[at], 0.0
-        for at in range(first, last):
-            row, weight = rows[at], lower[at]
-            total = weight * diagonal[row]
-            for other in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                further = np.uint64(rows[other])
-                total += work[0, further] * below[other]
-                work[1, further] += weight * below[other]
-            work[1, row] += total
-        for at in range(first, last):
-            below[at], work[0, rows[at]] = -work[1, rows[at]], 0.0
-            diagonal[column] -= lower[at] * below[at]
-
-
-@_compiled
-def substitute(starts: Array, rows: Array, lower: Array, vectors: Array, transposed: bool) -> None:
-    """Solve with a unit lower triangle or its transpose, in place, for each row of `vectors`."""
-    size = len(starts) - 1
-    for k in range(len(vectors)):
-        if transposed:
-            for column in range(size - 1, -1, -1):
-                total = vectors[k, column]
-                for at in range(starts[column], starts[column + 1]):
-                    total -= lower[at] * vectors[k, rows[at]]
-                vectors[k, column] = total
-        else:
-            for column in range(size):
-                known = vectors[k, column]
-                for at in range(starts[column], starts[column + 1]):
-                    vectors[k, rows[at]] -= lower[at] * known
+        before, count = count, last - first
+        if count != before + 1 or rows[first] != column + 1:
+            for at in range(last - 1, first - 1, -1):
+                line, row = block[last - at], rows[at]
+                for other in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                    line[slots[np.uint64(rows[other])]] = below[other]
+                slots[row] = last - at
+            for at in range(first, last):
+                slots[rows[at]] = 0
+        for place in range(1, count + 1):
+            line, weight = block[place], lower[last - place]
+            total = weight * diagonal[rows[last - place]]
+            for other in range(np.uint64(1), np.uint64(place)):
+                total += line[other] * weights[other]
+                totals[other] += line[other] * weight
+            weights[place], totals[place] = weight, total
+        for place in range(1, count + 1):
+            below[last - place] = block[count + 1, place] = -totals[place]
+            diagonal[column] += weights[place] * totals[place]

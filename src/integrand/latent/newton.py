@@ -1,4 +1,4 @@
-"""Find the latents' mode by Newton's method, and look for a second one."""
+"""Find the latents' mode by Newton's method."""
 
 from __future__ import annotations
 
@@ -23,10 +23,9 @@ MOST_CUTS = 40
 SUFFICIENT = 1e-4
 # Modes that differ by less than this many conditional standard deviations are one.
 SAME_MODE = 1.0
-# Searches for a second mode start this many standard deviations out, and further if that is cheap.
-PROBE_DISTANCES = (4.0,)
-CHEAP_PROBE_DISTANCES = (4.0, 12.0, 40.0)
-CHEAP = 5000
+# A search takes at most this many steps on an old factor, each of which need only be this exact.
+MOST_APPROACHES = 6
+LOOSEST_STEP = 0.03
 
 
 class NoMode(Exception):  # noqa: N818
@@ -41,8 +40,10 @@ def find_mode(
     An indefinite Hessian is shifted (Levenberg 1944), and steps are cut until the density rises.
     """
     here, before, log_determinant = joint.expand(setting, start), np.inf, None
-    if not _is_finite(here):
+    if not here.is_finite:
         raise NoMode("the density or its derivatives are not finite where the search starts")
+    if (here := _approached(joint, factor, setting, here, known)) is known:
+        return here
     for _ in range(MOST_STEPS):
         if not (is_definite := factor.update(here.precision)):
             _update_shifted(factor, here.precision)
@@ -57,45 +58,47 @@ def find_mode(
         elif distance < CLOSE:
             if before < CLOSE:
                 raise NoMode("the Hessian is singular: the density is flat in some direction")
-            step = factor.spread(_directions(1, len(start)))[0]  # This leaves a saddle.
+            step = factor.spread(signs(1, len(start)))[0]  # This leaves a saddle.
             here, before = joint.expand(setting, here.point + 1e-3 * step), distance
             continue
-        if known is not None and _are_one(joint, known, here.point + step):
+        if known is not None and are_one(joint, known, here.point + step):
             return known
         before, log_determinant = distance, factor.log_determinant if is_definite else None
         here = _stepped(joint, setting, here, step, distance)
     raise NoMode(f"the density still rises after {MOST_STEPS} Newton steps")
 
 
-def find_second_mode(
-    joint: Joint, factor: Factor, setting: Any, mode: Expansion
-) -> Expansion | None:
-    """Climb from the mode's mirror image and from far around it. `factor` ends as it began."""
-    distances = np.array(CHEAP_PROBE_DISTANCES if joint.cost < CHEAP else PROBE_DISTANCES)
-    offsets = distances[:, None] * factor.spread(_directions(len(distances), len(mode.point)))
-    try:
-        for start in [-mode.point, *(mode.point + offsets), *(mode.point - offsets)]:
-            try:
-                other = find_mode(joint, factor, setting, start, mode)
-            except NoMode:
-                continue
-            if not _are_one(joint, mode, other.point):
-                return other
-        return None
-    finally:
-        factor.update(mode.precision)
+def _approached(
+    joint: Joint, factor: Factor, setting: Any, here: Expansion, known: Expansion | None
+) -> Expansion:
+    """Inexact Newton steps (Dembo, Eisenstat and Steihaug 1982), which need no new factor.
+
+    They end as soon as they stop converging fast, so that only `find_mode` judges a doubtful mode.
+    """
+    before = np.inf
+    for _ in range(MOST_APPROACHES if factor.is_reusable else 0):
+        rough = float(here.gradient @ factor.solve(here.gradient))
+        if not CONVERGED / 4 < rough < (before if before > 1 else before / 10):
+            break
+        exactness = np.clip(np.sqrt(rough) / 100, np.sqrt(CONVERGED / rough) / 10, LOOSEST_STEP)
+        step = factor.solve_nearby(here.precision, here.gradient, exactness)
+        if step is None or not (slope := float(step @ here.gradient)) > 0:
+            break
+        try:
+            here, before = _stepped(joint, setting, here, step, slope), rough
+        except NoMode:
+            break
+        if known is not None and are_one(joint, known, here.point):
+            return known
+    return here
 
 
-def _directions(count: int, size: int) -> Array:
+def signs(count: int, size: int) -> Array:
     """Signs that look random and are always the same, so that the marginal is a function."""
     return np.random.default_rng(0).choice([-1.0, 1.0], (count, size))
 
 
-def _is_finite(expansion: Expansion) -> bool:
-    return bool(np.isfinite(expansion.value + expansion.gradient.sum() + expansion.precision.sum()))
-
-
-def _are_one(joint: Joint, mode: Expansion, point: Array) -> bool:
+def are_one(joint: Joint, mode: Expansion, point: Array) -> bool:
     squared = (point - mode.point) ** 2 * mode.precision[joint.layout.diagonal]
     return bool(squared.max() < SAME_MODE**2)
 
@@ -119,7 +122,7 @@ def _stepped(joint: Joint, setting: Any, here: Expansion, step: Array, slope: fl
         gain = there.value - here.value
         # A sum of huge terms that cancel is noisier than its size shows, and its slope is not.
         is_level = slope < 1e-3 and abs(there.gradient @ step) < slope / 2 and gain > -1e-3
-        if _is_finite(there) and (is_level or gain > SUFFICIENT * share * slope - rounding):
+        if there.is_finite and (is_level or gain > SUFFICIENT * share * slope - rounding):
             return there
         share *= float(np.fmin(np.fmax(share * slope / (2 * (share * slope - gain)), 0.1), 0.5))
     raise NoMode("no step raises the density, which may have a kink, an edge or no upper limit")

@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from integrand.adapters.jax_batches import named
 from integrand.latent.joint import CALL_OVERHEAD, Expansion, Joint
-from integrand.latent.structure import Program, plan_for
+from integrand.latent.program import Program
+from integrand.latent.structure import plan_for
 from integrand.model.parameter import Parameter
 from integrand.model.supports import Box
 from integrand.model.univariate import Normal
@@ -23,10 +25,15 @@ FEW_COLOURS = 32
 FEW_PAIRS = 3
 # Products with the Hessian are taken in groups whose work arrays have about this many entries.
 PRODUCT_ENTRIES = 2**23
+# Latents are kept off exactly zero. There, JAX gives a false slope to smooth functions that are
+# written with abs and maximum, such as NumPyro's Bernoulli density.
+NUDGE = 1e-30
 
 
 class TracedJoint(Joint):
     """The sum of some JAX densities, and of the latents' declared priors and Jacobians."""
+
+    is_exact = True
 
     def __init__(
         self,
@@ -34,9 +41,11 @@ class TracedJoint(Joint):
         hypers: Mapping[str, Parameter],
         latents: Mapping[str, Parameter],
     ) -> None:
+        shapes = [{k: p.support.shape for k, p in each.items()} for each in (hypers, latents)]
+
         def log_density(hyper: Any, latent: Any) -> Any:
-            point, total = _named(hyper, hypers), jnp.zeros(())
-            for name, coordinates in _named(latent, latents).items():
+            point, total = named(hyper, shapes[0]), jnp.zeros(())
+            for name, coordinates in named(latent, shapes[1]).items():
                 point[name], log_weight = _constrained(latents[name], coordinates)
                 total += log_weight
             return sum((density(point) for density in densities), total)
@@ -48,11 +57,12 @@ class TracedJoint(Joint):
                 for p in latents.values()
             ]
         ).astype(float)
-        n_hyper = sum(math.prod(p.support.shape) for p in hypers.values())
+        n_hyper = sum(map(math.prod, shapes[0].values()))
         with jax.enable_x64(True):
             program = self._program = Program(log_density, n_hyper, len(self.start))
             plan = self._plan = plan_for(program)
-            self.layout, colours = plan.layout, plan.colours
+            colours = self.colours = plan.colours
+            self.layout = plan.layout
             tables: dict[str, Any] = {
                 "colours": colours,
                 "slots": plan.slots,
@@ -66,12 +76,14 @@ class TracedJoint(Joint):
         self.cost = len(self.start) + sum(term.aval.size for term in program.terms)
         self.batch = int(np.clip(4 * CALL_OVERHEAD // self.cost, 1, LARGEST_BATCH))
         self.has_cheap_hessian = plan.pairs is not None or colours.max() < FEW_COLOURS
+        self._nudge = NUDGE * np.random.default_rng(0).uniform(1, 2, len(self.start))
         self._compiled: dict[str, Any] = {}
 
     def setting(self, hyper: Array) -> Any:
         return self._call(self._setting, hyper)
 
     def expand(self, setting: Any, point: Array) -> Expansion:
+        point = point + self._nudge
         value, gradient, precision = map(np.asarray, self._call(self._expand, setting, point))
         return Expansion(point, float(value), gradient, precision)
 
@@ -225,14 +237,6 @@ def _along(function: Callable[[Any], Any], direction: Any) -> Callable[[Any], An
 def _weighted(weight: Any, value: Any) -> Any:
     """The product, in which an entry that is masked out counts for nothing even if it is NaN."""
     return weight * jnp.where((weight == 0) & ~jnp.isfinite(value), 0.0, value)
-
-
-def _named(entries: Any, parameters: Mapping[str, Parameter]) -> dict[str, Any]:
-    named, start = {}, 0
-    for name, parameter in parameters.items():
-        stop = start + math.prod(parameter.support.shape)
-        named[name], start = entries[start:stop].reshape(parameter.support.shape), stop
-    return named
 
 
 def _constrained(parameter: Parameter, u: Any) -> tuple[Any, Any]:

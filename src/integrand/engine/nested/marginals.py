@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from integrand.engine.nested.correction import Readings, jackknife_error, shifted
+from integrand.engine.nested.correction import jackknife_error
+from integrand.engine.nested.readings import Readings, shifted
 from integrand.records import Array
 
 # Latents are summarised in pieces of about this many moments, which bounds the work arrays.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from integrand.errors import ImproperPriorError, ModelError
-from integrand.latent.gauge import Gauge
+from integrand.latent.gauge import ChainGauge
 from integrand.latent.marginal import MarginalModel
 from integrand.records import Array
 
@@ -37,7 +37,7 @@ def _log_mass(model: MarginalModel, hyper: Array, rng: np.random.Generator) -> t
         return solution.laplace, 0.0
     if (rule := inner.rule(solution, None)) is not None:
         return inner.value(solution, rule), abs(rule.change)
-    gauge = Gauge(inner, None)
+    gauge = ChainGauge(inner)
     biases, doubts = np.array([gauge.read(solution, rng)[:2] for _ in range(READINGS)]).T
     error = np.hypot(biases.std(ddof=1) / np.sqrt(READINGS), doubts.mean())
     return solution.laplace + biases.mean(), float(error)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -16,6 +18,9 @@ from integrand.run.target import Target
 RELEVANT = 12.0
 # Weights alone cannot move the summit by more standard deviations than this.
 LARGEST_SHIFT = 1.0
+# A bias counts as a plane if its slope changes by less than this share along the move,
+# beyond the usual noise of two readings.
+MOST_BEND, BEND_NOISE = 0.2, 0.4
 MOST_MOVES = 8
 FIRST_REACH = 3.0
 # One move may widen the frame by at most the root of one over this.
@@ -61,9 +66,31 @@ def polished(target: Target, summit: Summits) -> Summits:
     return end if len(end) else summit
 
 
-def is_steep(read: Evaluator, summit: Summits) -> bool:
-    """Whether the true density has its summit too far from this one for weights to bridge."""
-    return bool(np.linalg.norm(read(summit.points)[1] @ summit.factors[0]) > LARGEST_SHIFT)
+def shift_of(read: Evaluator, summit: Summits) -> Array:
+    """The way from this summit to the true density's, in its standard deviations."""
+    return read(summit.points)[1][0] @ summit.factors[0]
+
+
+def tilted(
+    target: Target, read: Evaluator, summit: Summits, shift: Array
+) -> tuple[Evaluator, Summits] | None:
+    """The target plus a plane that moves its summit, or None if the bias is far from a plane.
+
+    Among many latents the posterior is narrow, and a plane does without noisy and costly readings.
+    """
+    slope = np.linalg.solve(summit.factors[0].T, shift)
+
+    def evaluate(points: Array) -> tuple[Array, Array]:
+        heights, gradients = target.with_gradient(points)
+        return heights + (points - summit.points) @ slope, gradients + slope
+
+    point = summit.points + summit.factors[0] @ shift
+    heights, gradients = evaluate(point)
+    moved = replace(summit, points=point, heights=heights)
+    bend = np.linalg.norm(shift_of(read, moved) - gradients[0] @ moved.factors[0])
+    is_summit = np.linalg.norm(gradients @ moved.factors[0]) < LARGEST_SHIFT
+    is_plane = bend < min(LARGEST_SHIFT, BEND_NOISE + MOST_BEND * np.linalg.norm(shift))
+    return (evaluate, moved) if is_summit and is_plane else None
 
 
 def recentred(read: Evaluator, summit: Summits) -> Summits:

@@ -118,7 +118,8 @@ def by_surrogate(
         for _ in range(2):
             pilot = _sampled(copy, frame, PILOT_POINTS, rng)
             frame = _matched(pilot, frame)
-        z, importance = _test_points(pilot, count, rng)
+        # The first batch only teaches, and so need not be large enough for a test.
+        z, importance = _test_points(pilot, count if done else count // 2, rng)
         heights, gradients = evaluate(z)
         misplaced = float(importance @ copy.miss(z, (heights, gradients)))
         is_last = done == MOST_ROUNDS - 1 or (len(copy.points) + count) * (dim + 1) > MOST_EQUATIONS
