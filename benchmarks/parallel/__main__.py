@@ -1,7 +1,7 @@
 """How well `fit` uses workers.
 
 python -m benchmarks.parallel                       # everything
-python -m benchmarks.parallel rounds                # counts, which need no quiet machine
+python -m benchmarks.parallel rounds overhead       # figures that need no quiet machine
 python -m benchmarks.parallel sleeping computing    # times by the clock, in under four minutes
 """
 
@@ -9,9 +9,10 @@ import argparse
 import os
 
 from .efficiency import computing, sleeping
+from .overhead import overhead
 from .rounds import rounds
 
-parts = {part.__name__: part for part in (rounds, sleeping, computing)}
+parts = {part.__name__: part for part in (rounds, overhead, sleeping, computing)}
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("parts", nargs="*", help=f"any of {list(parts)}")
 for name in parser.parse_args().parts or parts:
