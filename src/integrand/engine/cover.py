@@ -58,7 +58,7 @@ class Cover:
             self._screen()
             spare = spare_calls * (SPARE_IF_SEVERAL if self._modes > 1 else 1) - self._idle_calls
             patient = min(PATIENCE * self._latest_find - self._climbs, 0.7 * self._climbs)
-            size = int(max(patient, min(spare / max(self._cost, 1), 2 * self._climbs)))
+            size = int(max(patient, spare / max(self._cost, 1)))
             batch = self._most_promising(EXPLAINED, max(size, 0))
             if self._calls > most_calls or size < 2 or len(batch) == 0:
                 return

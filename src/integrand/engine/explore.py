@@ -56,7 +56,7 @@ def search_modes(
         search.climb_from(hints, target(hints))
     # A climb by differences costs about d^2 calls, and so does adaptation: the search may match it.
     effort = count / default_starts(dim)
-    spare = effort * min(200 + 20 * dim**2, 2000 if target.has_gradient else 20_000)
+    spare = effort * min(200 + 20 * dim**2, 1000 if target.has_gradient else 20_000)
     most = effort * 10_000 * (1 if target.has_gradient else dim)
     cover = Cover(search, starts, heights)
     ripples = Ripples(search, starts, rng)

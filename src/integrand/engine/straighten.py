@@ -69,7 +69,7 @@ def straightest_chart(space: Space, points: Array, weights: Array) -> Chart | No
     weights = weights / weights.sum()
     centre = weights @ points
     sd = np.sqrt(weights @ (points - centre) ** 2)
-    values = space.values(centre + GRID[:, None] * sd)
+    lines = centre + GRID[:, None] * sd
 
     def chart_of(tables: Array) -> Chart:
         ones, slopes = np.ones((space.dim, 1)), np.diff(GRID) / np.diff(tables)
@@ -84,10 +84,10 @@ def straightest_chart(space: Space, points: Array, weights: Array) -> Chart | No
 
     best = np.tile(GRID, (space.dim, 1))
     first = score = fitness(best)
-    for name, parameter, columns in space.blocks():
+    for _, parameter, columns in space.blocks():
         if not parameter.is_elementwise or parameter.slope is not None:
             continue
-        natural = values[name].reshape(len(GRID), -1).T
+        natural = parameter.transform(lines[:, columns])[0].reshape(len(GRID), -1).T
         for table in (natural, np.log(natural)):
             middle, trial = table[:, [len(GRID) // 2]], best.copy()
             slope = np.gradient(table, GRID, axis=1)[:, [len(GRID) // 2]]

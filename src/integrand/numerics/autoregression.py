@@ -10,12 +10,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from integrand.records import Array
 
 SHAPES = 5  # the functions of each coordinate in `shapes_of`
+# A scale may be this many e-folds below the largest that was fitted.
+SCALE_RANGE = 40
 
 
 def shapes_of(x: Array, low: Array, high: Array) -> Array:
@@ -29,11 +32,22 @@ def shapes_of(x: Array, low: Array, high: Array) -> Array:
     return shapes.reshape(len(x) * SHAPES, x.shape[1])
 
 
+class _Generation(NamedTuple):
+    """Coordinates that depend on one another only through `linear`, and so invert together."""
+
+    rows: Array
+    coefficients: Array
+    linear: Array  # their rows of it, with zeros for one another
+    solver: Array
+    ready: Array  # which parents are among them
+
+
 @dataclass(frozen=True)
 class Autoregression:
     """Maps x to (x - location) / scale."""
 
-    parents: Array  # (p,), the coordinates on which others depend
+    linear: Array  # (d, d), the location's linear terms. They may be dense, and the rest are few.
+    parents: Array  # (p,), the coordinates on which others depend in any other way
     low: Array  # (p,)
     high: Array  # (p,)
     # (3, d, 1 + p * SHAPES): the location, the log scale, and the location's terms in the variance
@@ -42,45 +56,51 @@ class Autoregression:
 
     @property
     def drivers(self) -> Array:
-        terms = (
-            self.coefficients[:2, :, 1:].reshape(
-                2, len(self.largest_log_scale), len(self.parents), SHAPES
-            )
-            != 0
-        )
-        return np.repeat(self.parents, (terms[0, :, :, 1:].any(2) | terms[1].any(2)).sum(0))
+        return np.repeat(self.parents, self._uses[:2].any(0).sum(0))
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         features = shapes_of(x[self.parents], self.low, self.high)
         location, log_scale = _conditional(self.coefficients, features, self.largest_log_scale)
-        return (x - location) * np.exp(-log_scale), -log_scale.sum(0)
+        return (x - self.linear @ x - location) * np.exp(-log_scale), -log_scale.sum(0)
 
     def inverse(self, u: Array) -> Array:
-        x, features = np.empty(u.shape), np.zeros((len(self.parents), SHAPES, u.shape[1]))
+        x, features = np.zeros(u.shape), np.zeros((len(self.parents), SHAPES, u.shape[1]))
         flat = features.reshape(len(self.parents) * SHAPES, u.shape[1])
-        for rows, coefficients, ready in self._generations:
+        for rows, coefficients, linear, solver, ready in self._generations:
             location, log_scale = _conditional(coefficients, flat, self.largest_log_scale[rows])
-            x[rows] = location + np.exp(log_scale) * u[rows]
+            x[rows] = solver @ (location + linear @ x + np.exp(log_scale) * u[rows])
             if len(ready):
                 shapes = shapes_of(x[self.parents[ready]], self.low[ready], self.high[ready])
                 features[ready] = shapes.reshape(len(ready), SHAPES, -1)
         return x
 
     @cached_property
-    def _generations(self) -> list[tuple[Array, Array, Array]]:
-        """Groups of coordinates that depend on earlier groups alone, and so invert together."""
-        dim = self.coefficients.shape[1]
-        depends = self.coefficients[:, :, 1:].reshape(3, dim, len(self.parents), SHAPES).any((0, 3))
-        waiting, generations = np.ones(dim, bool), []
+    def _uses(self) -> Array:
+        """Whether each coordinate's three regressions use each parent, as (3, d, p)."""
+        shape = (3, len(self.linear), len(self.parents), SHAPES)
+        return self.coefficients[:, :, 1:].reshape(shape).any(3)
+
+    @cached_property
+    def _generations(self) -> list[_Generation]:
+        waiting, generations = np.ones(len(self.linear), bool), []
         while waiting.any():
-            free = waiting & ~(depends & waiting[self.parents]).any(1)
+            free = waiting & ~(self._uses & waiting[self.parents]).any((0, 2))
+            while (blocked := free & self.linear[:, waiting & ~free].any(1)).any():
+                free &= ~blocked
             rows, ready = np.flatnonzero(free), np.flatnonzero(free[self.parents])
-            generations.append((rows, self.coefficients[:, rows], ready))
+            solver = np.linalg.inv(np.eye(len(rows)) - self.linear[np.ix_(rows, rows)])
+            generations.append(
+                _Generation(rows, self.coefficients[:, rows], self.linear[rows] * ~free, solver, ready)
+            )
             waiting &= ~free
         return generations
 
 
 def _conditional(coefficients: Array, features: Array, largest: Array) -> tuple[Array, Array]:
-    location, log_scale, extra = coefficients[:, :, 1:] @ features + coefficients[:, :, :1]
-    log_scale = np.minimum(np.maximum(log_scale, largest - 40), largest)
-    return location + np.exp(2 * log_scale) * extra, log_scale
+    terms = coefficients[:, :, 1:] @ features
+    terms += coefficients[:, :, :1]
+    location, log_scale, extra = terms
+    log_scale = np.minimum(np.maximum(log_scale, largest - SCALE_RANGE), largest)
+    if coefficients[2].any():
+        location += np.exp(2 * log_scale) * extra
+    return location, log_scale

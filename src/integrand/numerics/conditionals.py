@@ -62,10 +62,11 @@ class Design:
         folded[:, :, self.linear] += (
             folded[:, :, -dim:].diagonal(0, 1, 2)[:, :, None] * self.predictor
         )
+        linear, folded[0][:, self.linear] = folded[0][:, self.linear], 0
         parents = np.unique(self.owner[folded[:, :, 1:-dim].any((0, 1))])
         kept = np.concatenate([[0], 1 + np.flatnonzero(np.isin(self.owner, parents))])
         return Autoregression(
-            parents, self.low[parents], self.high[parents], folded[:, :, kept], largest
+            linear, parents, self.low[parents], self.high[parents], folded[:, :, kept], largest
         )
 
 

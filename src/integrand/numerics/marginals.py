@@ -6,6 +6,7 @@ This is the marginal step of Gaussianisation (Chen and Gopinath 2000).
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import integrate, interpolate, special
@@ -48,29 +49,36 @@ class Marginals:
         log_determinant = np.full(x.shape[1], -np.log(self.sd).sum())
         if len(self.bent):
             rows = u[self.bent]
-            cells = np.array(
-                [t[1:-1].searchsorted(r) for t, r in zip(self.tables, rows, strict=True)]
-            )
-            slopes, anchors = self._pieces(cells)
-            u[self.bent] = self.nodes[anchors] + slopes * (rows - self._at(self.tables, anchors))
-            log_determinant += np.log(slopes).sum(0)
+            cells = np.array([t.searchsorted(r) for t, r in zip(self._edges, rows, strict=True)])
+            table, node, slope, log_slope = self._pieces.take(cells + self._firsts, axis=1)
+            u[self.bent] = node + slope * (rows - table)
+            log_determinant += log_slope.sum(0)
         return u, log_determinant
 
     def inverse(self, u: Array) -> Array:
         x = u.copy()
         if len(self.bent):
             rows = u[self.bent]
-            slopes, anchors = self._pieces(self.nodes[1:-1].searchsorted(rows))
-            x[self.bent] = self._at(self.tables, anchors) + (rows - self.nodes[anchors]) / slopes
+            cells = self.nodes[1:-1].searchsorted(rows)
+            table, node, slope = self._pieces[:3].take(cells + self._firsts, axis=1)
+            x[self.bent] = table + (rows - node) / slope
         return self.mean + self.sd * x
 
-    def _pieces(self, cells: Array) -> tuple[Array, Array]:
-        # The first node is so far out that measuring from it would lose all precision.
-        return self._at(self.slopes, cells), np.maximum(cells, 1)
+    @cached_property
+    def _edges(self) -> list[Array]:
+        return list(self.tables[:, 1:-1])
 
-    @staticmethod
-    def _at(table: Array, columns: Array) -> Array:
-        return table[np.arange(len(table))[:, None], columns]
+    @cached_property
+    def _firsts(self) -> Array:
+        return self.slopes.shape[1] * np.arange(len(self.bent))[:, None]
+
+    @cached_property
+    def _pieces(self) -> Array:
+        """A point on each straight piece of each table, its slope, and the log of that."""
+        # The first node is so far out that measuring from it would lose all precision.
+        anchors = np.maximum(np.arange(self.slopes.shape[1]), 1)
+        columns = self.tables[:, anchors], self.nodes[anchors], self.slopes, np.log(self.slopes)
+        return np.reshape(np.broadcast_arrays(*columns), (4, -1))
 
 
 def fit_marginals(x: Array, weights: Array) -> Marginals:

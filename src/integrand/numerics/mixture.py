@@ -119,12 +119,23 @@ class Mixture:
         return np.linalg.inv(self.factors)
 
     @cached_property
+    def _all_whiteners(self) -> Array:
+        """Every affine map in one matrix, since one large product is faster than many small."""
+        shifts = -self.whiteners @ self.means[:, :, None]
+        return np.dstack([self.whiteners, shifts]).reshape(-1, self.dim + 1)
+
+    @cached_property
+    def _log_scales(self) -> Array:
+        return (np.log(self.weights) - self.log_volumes)[:, None]
+
+    @cached_property
     def log_volumes(self) -> Array:
         return np.linalg.slogdet(self.factors)[1]
 
     def whiten(self, x: Array) -> Array:
         """Points (n, d) in each component's affine frame, as (k, d, n)."""
-        return self.whiteners @ (np.ascontiguousarray(x.T) - self.means[:, :, None])
+        lifted = np.hstack([x, np.ones((len(x), 1))])
+        return (self._all_whiteners @ lifted.T).reshape(len(self), self.dim, len(x))
 
     def squared_distances(self, x: Array) -> Array:
         """The squared Mahalanobis distance of each point from each component, as (k, n)."""
@@ -134,14 +145,19 @@ class Mixture:
     def to_latent(self, x: Array) -> tuple[Array, Array]:
         """Base points (k, d, n), and each component's weighted density in two parts (2k, n)."""
         u = self.whiten(x)
-        log_scale = np.repeat((np.log(self.weights) - self.log_volumes)[:, None], len(x), axis=1)
+        terms = np.tile(self._log_scales, (2, 1, len(x)))
         for k, layers in enumerate(self.layers):
+            part = u[k]
             for layer in layers:
-                u[k], log_determinant = layer.forward(u[k])
-                log_scale[k] += log_determinant
+                part, log_determinant = layer.forward(part)
+                terms[:, k] += log_determinant
+            if layers:
+                u[k] = part
         normal, t = _log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim, self.tail_share)
+        terms[0] += normal
+        terms[1] += t
         # fmax turns the NaN of a point so far out that a layer overflowed into zero density.
-        return u, np.fmax(np.vstack([normal + log_scale, t + log_scale]), -np.inf)
+        return u, np.fmax(terms, -np.inf, out=terms).reshape(2 * len(self), len(x))
 
     def from_latent(self, component: Array, u: Array) -> Array:
         """Points (n, d) from base points (n, d), each through its own component."""
@@ -178,5 +194,5 @@ class Mixture:
         return self.from_uniform(sobol(count, self.dim + 1, rng))
 
     def _chunks(self, x: Array) -> Iterator[Array]:
-        size = max(1024, CHUNK_ENTRIES // (len(self) * self.dim))
+        size = max(256, CHUNK_ENTRIES // (len(self) * self.dim))
         return (x[start : start + size] for start in range(0, len(x), size))
