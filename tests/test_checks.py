@@ -13,6 +13,8 @@ from integrand.engine.audit import audit
 from integrand.engine.bridge import bridge_route
 from integrand.engine.estimate import Sampler, integral_of, weight_checks
 from integrand.engine.explore import explore
+from integrand.engine.frontier import far_slices
+from integrand.numerics.autoregression import SHAPES, Autoregression
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
 from integrand.engine.recall import Sightings
@@ -134,3 +136,22 @@ def test_the_error_of_the_log_integral_covers_at_its_stated_rate():
         hits += abs(log_integral) < error
     # Binomial(400, 0.69) within 3.3 sd: bars 20% too narrow or 25% too wide fail.
     assert 245 <= hits <= 306
+
+
+def test_the_far_slices_of_a_funnel_are_measured_where_a_flow_is_off():
+    def funnel(x, centre):
+        spread = np.exp(2 * x[:, :1])
+        return stats.norm.logpdf(x[:, 0]) + stats.norm.logpdf(x[:, 1:], centre, spread).sum(1)
+
+    # A flow for the same funnel, with a neck that is 0.02 to one side.
+    coefficients = np.zeros((3, 6, 1 + SHAPES))
+    coefficients[0, 1:, 0], coefficients[1, 1:, 1] = 0.02, 2
+    ends = np.array([[-9.0], [9.0]])
+    layer = Autoregression(np.zeros((6, 6)), np.array([0]), *ends, coefficients, np.full((6, 1), 20))
+    flow = Mixture.single(np.zeros(6), np.eye(6), (layer,))
+    for centre, is_off in [(0.0, True), (0.02, False)]:
+        target = bare(lambda x, centre=centre: funnel(x, centre), 6)
+        slices = far_slices(target, flow, 0.0, np.random.default_rng(0))
+        missed = slices.missed_by(flow, 0.0, 10)
+        # The flow is over two widths off in each coordinate below -2.3, which holds 1.1%.
+        assert 0.005 < missed < 0.03 if is_off else missed == 0

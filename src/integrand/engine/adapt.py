@@ -8,6 +8,7 @@ import numpy as np
 
 from integrand.engine import guards
 from integrand.engine.explore import Survey
+from integrand.engine.frontier import far_slices
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
 from integrand.engine.regions import MOST_POINTS, Regions, has_laggard
@@ -39,6 +40,7 @@ WORTHWHILE = 0.6
 # After the first number of rounds with poor weights, learning gives way to the sturdy route.
 FAIR_TRIAL, MOST_ROUNDS = 6, 12
 TRAINING_CHAINS = 128
+MOST_REACHES = 3
 
 
 class Learner:
@@ -98,6 +100,19 @@ class Learner:
         self.shapes = refit(self.shapes, self.pool, self.target.space, modes, thorough, self.rng)
         self._has_news = False
         self._rebuild()
+
+    def reach_further(self, ceiling: float, allowed: float) -> float:
+        """Refit until the proposal meets the posterior's far slices, and return what it still misses."""
+        self.target.enter("adapting")
+        for refits_left in reversed(range(MOST_REACHES + 1)):
+            log_integral = self.pool.weighted().log_integral
+            slices = far_slices(self.target, self.shapes.best, log_integral, self.rng)
+            missed = slices.missed_by(self.proposal, log_integral, ceiling)
+            if missed <= allowed or not refits_left:
+                break
+            self.pool.add_witnesses(*slices)
+            self.refit()
+        return missed
 
     def add_lump(self, lump: Mixture, share: float) -> None:
         """Give newly found mass its own place in every candidate."""

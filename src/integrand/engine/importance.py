@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from integrand.engine.adapt import Learner
@@ -23,6 +25,9 @@ LEARNING_CALLS = 400_000
 # route's calls, and as much again after each failure.
 AUDIT_SHARE = 0.1
 NEW_LUMP_SHARE = 0.2
+# The far slices that a proposal misses may hold this share of the tolerance. Only the nearest are
+# measured, so the error takes in this multiple of them.
+MISSED_SHARE, SLICE_MARGIN = 0.2, 1.5
 # A sample that would have to be this many times its plan shows that the proposal needs mending.
 OVERRUN = 2.5
 # Mass that is missed in many small places cannot be patched, but a larger sample meets it. The plan
@@ -50,6 +55,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.add_lump(as_mixture(peaks, 0.3), NEW_LUMP_SHARE)
             continue
 
+        beyond = learner.reach_further(ceiling / 4, MISSED_SHARE * goal.tolerance)
         suspects = sightings.with_starved(overlooked, pool)
         calls = min(
             AUDIT_SHARE * (1 + len(unseen)) * (target.calls - first_call + planned),
@@ -66,6 +72,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
                 break  # Patches are not closing the gap.
             continue
 
+        findings = replace(findings, unseen_mass=max(findings.unseen_mass, SLICE_MARGIN * beyond))
         outcome = _sampled(learner, goal, planned, findings)
         is_short = goal.shortfall(outcome.error, outcome.ess) > 1
         if not outcome.failures and (not is_short or target.calls_left < planned):

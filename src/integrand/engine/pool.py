@@ -41,6 +41,11 @@ class Weighted:
         points, log_density, weights, held_out = (column[rows] for column in columns)
         return Weighted(points, log_density, weights, held_out, self.log_integral)
 
+    def __add__(self, other: Weighted) -> Weighted:
+        pairs = zip(list(vars(self).values())[:-1], vars(other).values(), strict=False)
+        points, log_density, weights, held_out = map(np.concatenate, pairs)
+        return Weighted(points, log_density, weights, held_out, self.log_integral)
+
 
 class Pool:
     """Weighs each point against all sources together (Veach and Guibas 1995)."""
@@ -49,7 +54,7 @@ class Pool:
         self._batches: dict[int, _Batch] = {}
         self._added = 0
         self._weighted: Weighted | None = None
-        self._witnesses: list[tuple[Array, Array]] = []
+        self._witnesses: list[Weighted] = []
 
     def add_draws(
         self,
@@ -75,14 +80,16 @@ class Pool:
             _Batch(flat, log_density.ravel(), held_out[first][copy_of], np.ones(len(flat)), None)
         )
 
-    def add_witnesses(self, points: Array, log_density: Array) -> None:
-        """Add points that were chosen, not drawn. They have no weight, but their densities tell."""
-        rows = np.isfinite(log_density)
-        self._witnesses = [*self._witnesses, (points[rows], log_density[rows])][-BATCHES_KEPT:]
+    def add_witnesses(self, points: Array, log_density: Array, masses: Array | None = None) -> None:
+        """Add points that were chosen, not drawn. Their densities tell, and any masses given."""
+        masses = np.zeros(len(points)) if masses is None else masses
+        held_out = (np.arange(len(points)) % HOLD_OUT_EVERY == 0) & (masses > 0)
+        batch = Weighted(points, log_density, masses, held_out, np.nan)[np.isfinite(log_density)]
+        self._witnesses = [*self._witnesses, batch][-2 * BATCHES_KEPT :]
 
-    def witnesses(self, dim: int) -> tuple[Array, Array]:
-        points, log_density = zip((np.empty((0, dim)), np.empty(0)), *self._witnesses, strict=True)
-        return np.concatenate(points), np.concatenate(log_density)
+    def witnesses(self) -> Weighted:
+        none = self.weighted()[np.empty(0, int)]
+        return sum(self._witnesses, none)
 
     def weighted(self) -> Weighted:
         self._weighted = self._weighted or self._weigh()

@@ -126,14 +126,9 @@ def thinned(pool: Weighted, rng: np.random.Generator, share: float = 1.0) -> Wei
     return replace(pool, weights=pool.weights / chance)[rows]
 
 
-def with_witnesses(train: Weighted, points: Array, log_density: Array) -> Weighted:
-    """The training points, with the latest weightless ones spread among the first of them."""
-    count = min(len(points), len(train.weights) // 3, MOST_WITNESSES * points.shape[1])
-    where, latest = 2 * np.arange(count), slice(len(points) - count, None)
-    return Weighted(
-        np.insert(train.points, where, points[latest], axis=0),
-        np.insert(train.log_density, where, log_density[latest]),
-        np.insert(train.weights, where, 0),
-        np.insert(train.held_out, where, False),
-        train.log_integral,
-    )
+def with_witnesses(train: Weighted, witnesses: Weighted) -> Weighted:
+    """The training points, with the latest witnesses spread among the first of them."""
+    size, dim = train.points.shape
+    count = min(len(witnesses.weights), size // 3, MOST_WITNESSES * dim)
+    rows = np.insert(np.arange(size), 2 * np.arange(count), np.arange(-count, 0))
+    return (train + witnesses)[rows]

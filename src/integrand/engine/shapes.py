@@ -83,7 +83,8 @@ def refit(
         thinned(pool[pool.held_out & (pool.weights > 1e-9)], rng, 0.5),
         thinned(pool[~pool.held_out], rng),
     )
-    train = with_witnesses(train, *source.witnesses(len(precedence)))
+    witnesses = source.witnesses()
+    test, train = test + witnesses[witnesses.held_out], with_witnesses(train, witnesses[~witnesses.held_out])
     heavy = train[train.weights > 1e-12]
     points, weights = heavy.points, heavy.weights / heavy.weights.sum()
 

@@ -97,6 +97,7 @@ def climb(
     heights: Array,
     factors: Array | None = None,
     retire: Callable[[Array, Array], Array] | None = None,
+    tolerance: float = ARRIVED,
 ) -> Summits:
     """Climb from each point. Climbers for which `retire(points, heights)` is true are dropped."""
     (count, dim), points, heights = points.shape, points.copy(), heights.copy()
@@ -116,7 +117,7 @@ def climb(
 
     for _ in range(60 + 4 * dim):
         promise = 0.5 * (slopes**2).sum(1)
-        arrived = promise < ARRIVED + np.minimum(10 * dim * rounding_noise(surface, heights), 0.1)
+        arrived = promise < tolerance + np.minimum(10 * dim * rounding_noise(surface, heights), 0.1)
         arrived |= (idle > 8 + dim) & (promise < LITTLE_GAIN) & (failures < 2)  # A flat ridge.
         rows = np.flatnonzero(
             kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise)

@@ -173,6 +173,14 @@ class Mixture:
     def log_density(self, x: Array) -> Array:
         return np.concatenate([log_sum_exp(self.to_latent(part)[1]) for part in self._chunks(x)])
 
+    def log_stretch(self, x: Array) -> Array:
+        """The log determinant of the first component's map from the base, at the points x."""
+        u, total = self.whiten(x)[0], np.full(len(x), self.log_volumes[0])
+        for layer in self.layers[0]:
+            u, log_determinant = layer.forward(u)
+            total -= log_determinant
+        return total
+
     def responsibilities(self, x: Array) -> Array:
         """The chance (k, n) that each point came from each component."""
         terms = np.hstack([self.to_latent(part)[1] for part in self._chunks(x)])
