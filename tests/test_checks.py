@@ -14,10 +14,10 @@ from integrand.engine.bridge import bridge_route
 from integrand.engine.estimate import Sampler, integral_of, weight_checks
 from integrand.engine.explore import explore
 from integrand.engine.frontier import far_slices
-from integrand.numerics.autoregression import SHAPES, Autoregression
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
 from integrand.engine.recall import Sightings
+from integrand.numerics.autoregression import SHAPES, Autoregression
 from integrand.numerics.mixture import Mixture
 from integrand.run.target import Target
 
@@ -147,7 +147,9 @@ def test_the_far_slices_of_a_funnel_are_measured_where_a_flow_is_off():
     coefficients = np.zeros((3, 6, 1 + SHAPES))
     coefficients[0, 1:, 0], coefficients[1, 1:, 1] = 0.02, 2
     ends = np.array([[-9.0], [9.0]])
-    layer = Autoregression(np.zeros((6, 6)), np.array([0]), *ends, coefficients, np.full((6, 1), 20))
+    layer = Autoregression(
+        np.zeros((6, 6)), np.array([0]), *ends, coefficients, np.full((6, 1), 20)
+    )
     flow = Mixture.single(np.zeros(6), np.eye(6), (layer,))
     for centre, is_off in [(0.0, True), (0.02, False)]:
         target = bare(lambda x, centre=centre: funnel(x, centre), 6)

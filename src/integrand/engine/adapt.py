@@ -102,7 +102,7 @@ class Learner:
         self._rebuild()
 
     def reach_further(self, ceiling: float, allowed: float) -> float:
-        """Refit until the proposal meets the posterior's far slices, and return what it still misses."""
+        """Refit until the proposal meets the far slices, and return what it still misses."""
         self.target.enter("adapting")
         for refits_left in reversed(range(MOST_REACHES + 1)):
             log_integral = self.pool.weighted().log_integral

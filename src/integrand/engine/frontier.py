@@ -83,7 +83,7 @@ def far_slices(
     """The slices along the main driver of the heaviest flow, where that flow is off."""
     none = Slices(np.empty((0, flows.dim)), np.empty(0), np.empty(0))
     drivers = [[axis for layer in layers for axis in layer.drivers] for layers in flows.layers]
-    heaviest = np.argmax(flows.weights * [len(axes) > 1 for axes in drivers])
+    heaviest = int(np.argmax(flows.weights * [len(axes) > 1 for axes in drivers]))
     if len(drivers[heaviest]) < 2:
         return none
     surface = _Straightened(target, flows.select([heaviest]))

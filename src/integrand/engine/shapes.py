@@ -84,7 +84,10 @@ def refit(
         thinned(pool[~pool.held_out], rng),
     )
     witnesses = source.witnesses()
-    test, train = test + witnesses[witnesses.held_out], with_witnesses(train, witnesses[~witnesses.held_out])
+    test, train = (
+        test + witnesses[witnesses.held_out],
+        with_witnesses(train, witnesses[~witnesses.held_out]),
+    )
     heavy = train[train.weights > 1e-12]
     points, weights = heavy.points, heavy.weights / heavy.weights.sum()
 

@@ -78,7 +78,7 @@ class Autoregression:
     def _uses(self) -> Array:
         """Whether each coordinate's three regressions use each parent, as (3, d, p)."""
         shape = (3, len(self.linear), len(self.parents), SHAPES)
-        return self.coefficients[:, :, 1:].reshape(shape).any(3)
+        return np.abs(self.coefficients[:, :, 1:]).reshape(shape).sum(3) > 0
 
     @cached_property
     def _generations(self) -> list[_Generation]:
@@ -90,7 +90,9 @@ class Autoregression:
             rows, ready = np.flatnonzero(free), np.flatnonzero(free[self.parents])
             solver = np.linalg.inv(np.eye(len(rows)) - self.linear[np.ix_(rows, rows)])
             generations.append(
-                _Generation(rows, self.coefficients[:, rows], self.linear[rows] * ~free, solver, ready)
+                _Generation(
+                    rows, self.coefficients[:, rows], self.linear[rows] * ~free, solver, ready
+                )
             )
             waiting &= ~free
         return generations
