@@ -42,6 +42,6 @@ models = {
     "neither": both.fix(top_change=0, half_change=0),
 }
 mixed = ig.average({name: ig.fit(m, rng=seed) for seed, (name, m) in enumerate(models.items())})
-print(mixed.table.to_string(), end="\n\n")
+print(mixed.table, end="\n\n")
 print("Ratio of top rates:", mixed.expect(lambda top_change: np.exp(top_change)))
 print("Chance that the affinity changes:", mixed.expect(lambda half_change: half_change != 0))

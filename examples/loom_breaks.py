@@ -32,9 +32,9 @@ model = ig.Model(log_likelihood, priors, vectorized=True)
 free, equal = ig.fit(model, rng=0), ig.fit(model.fix(shift=0), rng=1)
 falling = free.restrict(lambda shift: np.diff(shift) < 0, vectorized=True)
 table = ig.compare({"falling": falling, "any order": free, "equal": equal})
-print(table.to_string(), end="\n\n")
+print(table, end="\n\n")
 
 # A referee thinks that the shifts must be smaller. Neither step has called the likelihood again.
 modest = falling.with_priors({"shift": stats.norm(np.zeros(3), 0.25)})
 print("New likelihood calls:", falling.calls + modest.calls)
-print(ig.compare({"falling": modest, "equal": equal}).to_string())
+print(ig.compare({"falling": modest, "equal": equal}))

@@ -27,7 +27,7 @@ model = ig.Model(
 either, null = ig.fit(model, rng=0), ig.fit(model.fix(effect=0), rng=1)
 more = either.restrict(lambda effect: effect > 0)
 table = ig.compare({"more sleep": more, "more or less": either, "the same": null}, shared="sigma")
-print(table.to_string(), end="\n\n")
+print(table, end="\n\n")
 
 curve = ig.sensitivity(
     either,

@@ -85,6 +85,14 @@ def test_a_narrow_mode_stays_narrow_beside_a_broad_one():
     assert misplaced(*ig.fit(model, rng=0).plot().lines[0].get_data(), density) < 0.06
 
 
+def test_one_heavy_point_makes_no_spike():
+    entries = np.append(stats.norm.ppf(np.arange(0.5, 4000) / 4000), 2.0)[:, None]
+    weights = np.append(np.full(4000, 0.995 / 4000), 0.005)
+    x, density = Cloud("", entries, weights, 1 / (weights @ weights)).density(0, (-3, 3))
+    # Spread over the usual kernel, the point adds 0.01. As a spike, it adds 0.3 or more.
+    assert max(abs(density - stats.norm.pdf(x))) < 0.03
+
+
 def test_a_long_tail_that_is_cut_off_is_owned_up_to():
     ax = ig.fit(prior_alone(x=stats.cauchy()), rng=0).plot()
     outside = 1 - np.ptp(stats.cauchy.cdf(ax.get_xlim()))

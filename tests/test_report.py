@@ -155,6 +155,25 @@ def test_a_comparison_is_still_a_pandas_table(result):
     assert abs(value - exact) < 4.5 * error < 0.02
 
 
+def test_a_printed_table_hides_no_column_on_a_narrow_terminal(result):
+    table = ig.compare({"free": result, "three": ig.fit(MODEL.fix(rate=3))})
+    with pd.option_context("display.width", 40, "display.max_columns", 2):
+        heading, _, free, _ = repr(table).splitlines()
+        assert repr(result.summary()).split()[:5] == ["mean", "sd", "2.5%", "50%", "97.5%"]
+    assert heading.split() == ["log_evidence", "log_bayes_factor", "bayes_factor", "probability"]
+    value, error = map(float, re.findall(r"(\S+) ± (\S+)", free)[2])
+    assert abs(value - np.exp(TRUTH - 21 * np.log(3) + 15)) < 4.5 * error < 0.02
+
+
+def test_a_table_prints_when_it_is_long_or_holds_text(result):
+    table = result.summary()
+    table["mean"] = "about four"
+    assert "about four" in repr(table)
+    table = ig.compare([result] * 4)
+    with pd.option_context("display.max_rows", 2):
+        assert "[4 rows x 8 columns]" in repr(table)
+
+
 def test_expectation_propagation_cites_its_paper():
     model = ig.glm(special.log_expit, {"beta": stats.norm(np.zeros(2))}, np.eye(2))
     assert "(Minka 2001)" in ig.expectation_propagation(model, check=False, rng=0).report()

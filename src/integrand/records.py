@@ -20,7 +20,7 @@ def round_to_error(value: float, error: float) -> tuple[str, str]:
         return f"{value:.10g}" if error == 0 else f"{value:.4g}", f"{error:g}"
     size = max(abs(value), error)
     lead = math.floor(math.log10(size))
-    last = max(math.floor(math.log10(error / 3)), lead - 15)
+    last = max(math.floor(math.log10(error / 3 or error)), lead - 15)
     if lead < -4 or last > 3:
         return f"{value:.{lead - last}e}", f"{error:.1e}"
     decimals = max(-last, 0)

@@ -19,5 +19,5 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_example_prefers_the_right_model(name, library, winner, capsys):
     pytest.importorskip(library)
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
-    table = capsys.readouterr().out.split("probability_error\n")[1]
+    table = capsys.readouterr().out.split(" probability\n")[1]
     assert table.startswith(winner + "  ")

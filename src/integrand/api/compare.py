@@ -57,7 +57,7 @@ def compare(
         "bayes_factor": (np.exp(log_factor), np.exp(log_factor) * factor_error),
         "probability": (probability, np.sqrt(sensitivity**2 @ error**2)),
     }
-    from integrand.views.comparison import Comparison  # It imports pandas.
+    from integrand.views.frames import Comparison  # It imports pandas.
 
     return Comparison(tables.with_errors(list(named), columns).iloc[order])
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 def with_errors(rows: Sequence[Any], columns: Mapping[str, tuple[Array, Array]]) -> pd.DataFrame:
     """A table in which each column is followed by its numerical error."""
-    import pandas as pd
+    from integrand.views.frames import ErrorTable  # It imports pandas.
 
     cells = {}
     for name, (value, error) in columns.items():
         cells[name], cells[f"{name}_error"] = value, error
-    return pd.DataFrame(cells, index=list(rows))
+    return ErrorTable(cells, index=list(rows))

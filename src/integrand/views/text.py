@@ -57,14 +57,15 @@ def table_rows(table: pd.DataFrame) -> list[list[str]]:
     """A table of `tables.with_errors`, with each figure and its error in one cell."""
 
     def cells(name: Any) -> list[str]:
-        if f"{name}_error" not in table:
+        if f"{name}_error" not in errors:
             return [str(value) for value in table[name]]
         return list(map(with_error, table[name], table[f"{name}_error"]))
 
-    errors = {f"{name}_error" for name in table}
+    numbers = table.select_dtypes("number")  # A user may have put text in a column.
+    errors = {f"{name}_error" for name in numbers}.intersection(numbers)
     names = [name for name in table if name not in errors]
     body = zip(map(str, table.index), *map(cells, names), strict=True)
-    return [["", *map(str, names)], *map(list, body)]
+    return [[str(table.index.name or ""), *map(str, names)], *map(list, body)]
 
 
 def with_error(value: float, error: float) -> str:

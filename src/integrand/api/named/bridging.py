@@ -38,9 +38,10 @@ def bridge(
 ) -> Result:
     """The optimal bridge estimate (Meng and Wong 1996, Statistica Sinica 6, 831).
 
-    `draws` is ArviZ data, NumPyro's `MCMC` or an emcee sampler, or
-    maps each parameter to an array (chain, draw, ...) of its values as
-    declared. The error is infinite if the chains have not converged or are not from this model's
+    `draws` is ArviZ data, NumPyro's `MCMC` or an emcee sampler, or maps each parameter to an array
+    (chain, draw, ...) of its values as declared.
+
+    The error is infinite if the chains have not converged or are not from this model's
     posterior. Otherwise it is the larger of the bridge's own, which allows for autocorrelation, and
     the distance to the reference, which shows a mode that all chains missed. For `check`, see
     `laplace`. The other arguments are those of `fit`.

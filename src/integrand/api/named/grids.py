@@ -59,6 +59,8 @@ def quadrature(
 ) -> Result:
     """The integral by a deterministic rule, on the unconstrained scale.
 
+    For `check`, see `laplace`. The arguments that are not listed here are those of `fit`.
+
     Parameters
     ----------
     rule
@@ -69,8 +71,6 @@ def quadrature(
     nodes
         The nodes along one axis, which must be odd for `"sparse"`. By default the grid has up to
         some tens of thousands of points.
-
-    For `check`, see `laplace`. The other arguments are those of `fit`.
 
     Raises
     ------

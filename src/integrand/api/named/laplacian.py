@@ -155,7 +155,8 @@ def laplace(
 ) -> LaplaceResult:
     """A normal at each mode, weighted by its mass (Gelman et al. 2013, section 13.3).
 
-    The curvature comes from the model's Hessian or gradient, or else from finite differences.
+    The curvature comes from the model's Hessian or gradient, or else from finite differences. The
+    arguments that are not listed here are those of `fit`.
 
     Parameters
     ----------
@@ -170,8 +171,6 @@ def laplace(
         With True, the error is the distance to a result of `fit`, which is kept as `reference`.
         Such a result can be given instead, to share it between methods. With False, the method runs
         at its bare cost and its error is infinite.
-
-    The other arguments are those of `fit`.
 
     Raises
     ------

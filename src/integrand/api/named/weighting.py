@@ -90,6 +90,8 @@ def importance(
 ) -> ImportanceResult:
     """Importance sampling with independent draws (Geweke 1989, Econometrica 57, 1317).
 
+    For `check`, see `laplace`. The arguments that are not listed here are those of `fit`.
+
     Parameters
     ----------
     proposal
@@ -100,8 +102,6 @@ def importance(
     smooth
         Whether to Pareto-smooth the largest weights (Vehtari et al. 2024, JMLR 25, 72).
         `estimates` holds both the `"raw"` and the `"smoothed"` value.
-
-    For `check`, see `laplace`. The other arguments are those of `fit`.
     """
     require_usable(model, check)
     require_count(n_draws=n_draws)

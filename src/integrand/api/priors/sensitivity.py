@@ -43,10 +43,10 @@ class Sensitivity:
         return plot_sensitivity(self.table, ax)
 
     def __repr__(self) -> str:
-        return self.table.to_string(float_format="{:.4g}".format)
+        return repr(self.table)
 
     def _repr_html_(self) -> str:
-        return self.table.to_html(float_format="{:.4g}".format)
+        return self.table._repr_html_()
 
 
 def sensitivity(
@@ -110,7 +110,7 @@ def sensitivity(
         results[scale] = pair["result"]
         rows.append(table[["log_evidence", "log_evidence_error"]].to_numpy())
         calls.append(sum(each.calls for each in pair.values() if each is not against))
-    table = _table(list(results), np.array(rows), calls).sort_index()
+    table = _table(list(results), np.array(rows), calls)
     return Sensitivity(table, {scale: results[scale] for scale in sorted(results)})
 
 
@@ -148,4 +148,7 @@ def _table(scales: list[float], figures: Any, calls: list[int]) -> pd.DataFrame:
         with np.errstate(over="ignore"):
             columns["log_bayes_factor"] = log_factor, spread
             columns["bayes_factor"] = np.exp(log_factor), np.exp(log_factor) * spread
-    return tables.with_errors(scales, columns).assign(calls=calls).rename_axis("scale")
+    table = tables.with_errors(scales, columns)
+    table["calls"], table.index.name = calls, "scale"
+    table.sort_index(inplace=True)  # A copy would print as a plain table.
+    return table

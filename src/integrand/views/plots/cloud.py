@@ -60,12 +60,12 @@ class Cloud:
         # Silverman's (1986) rule, for the interquartile range.
         width = 0.8 * np.ptp(np.interp([0.25, 0.75], below, values)) / max(self.ess, 1) ** 0.2
         masses = np.diff(np.interp(edges, values, below))
-        return edges[1:] - step / 2, _smoothed(
-            masses, min(width / step, CELLS / 4), self.ess
-        ) / step
+        variances = np.histogram(self.entries[:, column], edges, weights=self.weights**2)[0]
+        smooth = _smoothed(masses, variances, min(width / step, CELLS / 4), max(self.ess, 1))
+        return edges[1:] - step / 2, smooth / step
 
 
-def _smoothed(masses: Array, width: float, ess: float) -> Array:
+def _smoothed(masses: Array, variances: Array, width: float, ess: float) -> Array:
     """A kernel estimate of this width in cells, with whatever finer detail is not noise.
 
     That keeps a narrow mode narrow beside a broad one. It is wavelet thresholding (Donoho et al.
@@ -75,8 +75,10 @@ def _smoothed(masses: Array, width: float, ess: float) -> Array:
     while (width := width / 2) > 0.5:
         fine = ndimage.gaussian_filter1d(masses, width)
         # A cell's count is taken to be at least one point within the kernel.
-        level = np.maximum(coarse, 1 / (width * max(ess, 1)))
-        is_real = (fine - coarse) ** 2 * ess * width > SIGNIFICANT**2 * DETAIL_ROUGHNESS * level
+        noise = np.maximum(coarse, 1 / (width * ess)) / ess
+        # Where the points are heavier than most, fewer of them make a peak.
+        noise = np.maximum(noise, ndimage.gaussian_filter1d(variances, 2 * width))
+        is_real = (fine - coarse) ** 2 * width > SIGNIFICANT**2 * DETAIL_ROUGHNESS * noise
         near = ndimage.maximum_filter1d(is_real.astype(float), int(12 * width) + 1)
         total, coarse = total + ndimage.gaussian_filter1d(near, width) * (fine - coarse), fine
     return np.maximum(total, 0)
