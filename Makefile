@@ -3,7 +3,7 @@ BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet $(if $(CI),--constraint .ci/constraints.txt)
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test test-slow lint bench calibrate pictures
+.PHONY: demo test test-slow test-lowest test-install lint docs bench calibrate pictures
 
 demo: .venv/core
 	$(BIN)/python examples/pima.py
@@ -13,6 +13,15 @@ test: .venv/dev
 
 test-slow: .venv/dev
 	$(ONE_THREAD) $(BIN)/python -m pytest -n 2 -m slow
+
+test-lowest:
+	.ci/lowest -n 2 -m "not slow"
+
+test-install:
+	.ci/installs
+
+docs: .venv/docs
+	$(BIN)/mkdocs build
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -32,7 +41,7 @@ calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration
 
 pictures: .venv/dev
-	$(BIN)/python scripts/make_pictures.py
+	$(BIN)/python -m scripts.refresh_pages
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -43,6 +52,10 @@ $(BIN)/pip:
 
 .venv/dev: pyproject.toml .ci/constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[all,dev]"
+	touch $@ .venv/core
+
+.venv/docs: pyproject.toml .ci/constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[docs]"
 	touch $@ .venv/core
 
 .venv/bench: .venv/dev
