@@ -165,6 +165,11 @@ def test_a_normalised_constraint_on_declared_priors_is_accepted():
     assert_near(result.log_evidence, TRUTH + np.log(2) + special.log_ndtr(0.8**0.5))
 
 
+def test_a_forgotten_batch_axis_gets_advice():
+    with pytest.raises(ValueError, match=r"(?s)broadcast.*leading batch axis.*x\[:, None\]"):
+        fit(lambda x: -((x - np.arange(7)) ** 2).sum(), vectorized=True)
+
+
 def test_batches_are_capped():
     sizes = []
     model = ig.Model(lambda x: sizes.append(len(x)) or bump(x), NORMAL, vectorized=True)

@@ -99,6 +99,11 @@ class UserFunction:
             row, count = self._first_failure(values), len(values[self.names[0]])
             where = "" if row is None else f", and alone at {describe(point_of(values, row))}"
             failure.add_note(f"Raised by {self.role} on a batch of {count} points{where}.")
+            if row is None:
+                failure.add_note(
+                    "With vectorized=True, each argument has a leading batch axis. To combine one "
+                    "with an array of data, write it as x[:, None], and sum over the last axis."
+                )
             raise
 
     def _call(self, values: Values, rows: slice) -> Any:
