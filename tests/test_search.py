@@ -66,3 +66,11 @@ def test_one_planet():
     result = ig.fit(exoplanets.model(1), rng=0)
     assert abs(result.log_evidence.value + 445.949) < 4 * result.log_evidence.error
     assert result.calls < 100_000
+
+
+def test_the_mirror_image_of_a_peak_on_a_thin_ridge_is_found():
+    # Two decay rates with one prior, in precise data. Few climbs reach the top.
+    problem = generate(8059)[1]
+    result = ig.fit(build_model(problem), rng=8059)
+    assert abs(result.log_evidence.value - problem.log_evidence) < 4 * result.log_evidence.error
+    assert all(abs(mode.share.value - 0.5) < 4 * mode.share.error for mode in result.modes[:2])

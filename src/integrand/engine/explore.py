@@ -8,8 +8,9 @@ import numpy as np
 
 from integrand.engine import rays
 from integrand.engine.cover import Cover
-from integrand.engine.folding.folded import folded
+from integrand.engine.folding.folded import Folded, folded
 from integrand.engine.integrable import require_integrable
+from integrand.engine.mirrors import climb_mirrors
 from integrand.engine.reference import first_draws, reference
 from integrand.engine.ripples import Ripples, pinned
 from integrand.engine.search import Search, as_mixture
@@ -99,6 +100,8 @@ def explore(
     ):
         return survey
 
+    if not (isinstance(target, Folded) and target.labels):
+        climb_mirrors(search)
     target.enter("tempering")
     effort = (n_starts or default_starts(target.dim)) / default_starts(target.dim)
     particles = int(max(effort, 0.5) * np.clip(10 * target.dim, 128, 320))

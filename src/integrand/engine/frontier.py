@@ -14,7 +14,7 @@ import numpy as np
 
 from integrand.model.parameter import log_standard_normal
 from integrand.model.space import MAP_STEP
-from integrand.numerics.climb import Summits, climb
+from integrand.numerics.climb import HELD, Summits, climb
 from integrand.numerics.mixture import Mixture
 from integrand.records import Array
 from integrand.run.target import Target
@@ -25,8 +25,6 @@ LEVELS = np.outer([-1, 1], np.arange(2.1, 4.2, BAND))
 # A slice is sought where the log weights of a few draws spread over this many nats, at the
 # innermost two such levels on each side.
 TRIAL_DRAWS, SCATTERED, SLICES_PER_SIDE = 4, 5.0, 2
-# The driver's width in a climber's frame, which holds it in place.
-HELD = 1e-8
 # A climb may end this many nats short, since the slice's draws are weighted.
 NEAR_ENOUGH = 0.05
 SLICE_DRAWS = 16
@@ -83,8 +81,8 @@ def far_slices(
     """The slices along the main driver of the heaviest flow, where that flow is off."""
     none = Slices(np.empty((0, flows.dim)), np.empty(0), np.empty(0))
     drivers = [[axis for layer in layers for axis in layer.drivers] for layers in flows.layers]
-    heaviest = int(np.argmax(flows.weights * [len(axes) > 1 for axes in drivers]))
-    if len(drivers[heaviest]) < 2:
+    heaviest = int(np.argmax(flows.weights * [len(axes) > 0 for axes in drivers]))
+    if not drivers[heaviest]:
         return none
     surface = _Straightened(target, flows.select([heaviest]))
     is_free = np.arange(flows.dim) != np.bincount(drivers[heaviest]).argmax()

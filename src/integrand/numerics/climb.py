@@ -36,6 +36,11 @@ STRETCHES = np.array([2.0, 4, 8, 16])
 FIRST_DIFFERENCE = 1e-3
 # A first step much longer than this, for each coordinate, tends to leap out of a small basin.
 FIRST_REACH = 0.4
+# A coordinate that is this narrow in a climber's frame is held in place.
+HELD = 1e-8
+# Past the usual number of steps, a climber goes on while it gains this much a step, as it does
+# along a thin, bent ridge, but for no more than this many times as long.
+STEADY_GAIN, OVERTIME = 0.1, 3
 
 
 class Surface(Protocol):
@@ -115,13 +120,13 @@ def climb(
     )
     best_mass, dived = np.full(count, -np.inf), np.zeros(count, bool)
 
-    for _ in range(60 + 4 * dim):
+    usual_steps, pace = 60 + 4 * dim, np.zeros(count)
+    for steps in range(OVERTIME * usual_steps):
         promise = 0.5 * (slopes**2).sum(1)
         arrived = promise < tolerance + np.minimum(10 * dim * rounding_noise(surface, heights), 0.1)
         arrived |= (idle > 8 + dim) & (promise < LITTLE_GAIN) & (failures < 2)  # A flat ridge.
-        rows = np.flatnonzero(
-            kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise)
-        )
+        is_going = kept & ~arrived & ~dived & (failures < STALL_FAILURES) & np.isfinite(promise)
+        rows = np.flatnonzero(is_going & ((steps < usual_steps) | (pace > STEADY_GAIN)))
         if len(rows) == 0:
             break
         direction = (factors[rows] @ slopes[rows, :, None])[:, :, 0]
@@ -147,6 +152,8 @@ def climb(
             found[steep] = line[np.arange(len(steep)), rises]
             trial[steep] = points[rows[steep]] + share[steep, None] * direction[steep]
         gain = found - heights[rows]
+
+        pace[rows] += (np.where(good, np.minimum(gain, 1), 0) - pace[rows]) / 10
 
         # A failed step is cut to the top of the parabola through what is known.
         cut[rows] = np.where(good, 1, cut[rows] * np.fmax(linear / (2 * (linear - gain)), 0.1))
