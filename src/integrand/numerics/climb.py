@@ -36,6 +36,9 @@ STRETCHES = np.array([2.0, 4, 8, 16])
 FIRST_DIFFERENCE = 1e-3
 # A first step much longer than this, for each coordinate, tends to leap out of a small basin.
 FIRST_REACH = 0.4
+# A frame that was measured on a steep wall is measured again once it has widened this many times,
+# if steps still gain this much.
+STALE_WIDENING, FAR_GAIN = 20.0, 10.0
 # A coordinate that is this narrow in a climber's frame is held in place.
 HELD = 1e-8
 # Past the usual number of steps, a climber goes on while it gains this much a step, as it does
@@ -108,8 +111,10 @@ def climb(
     (count, dim), points, heights = points.shape, points.copy(), heights.copy()
     if factors is None:
         factors, slopes = _first_frame(surface, points, heights)
+        first_widths = np.linalg.norm(factors, axis=2)
     else:
         factors, slopes = factors.copy(), slopes_at(surface, points, heights, factors)
+        first_widths = None
     reach, cut = np.full(count, FIRST_REACH * np.sqrt(dim)), np.ones(count)
     failures, gained, idle = np.zeros((3, count))
     kept, arrived = np.ones(count, bool), np.zeros(count, bool)
@@ -172,6 +177,11 @@ def climb(
             new = _slopes(surface, points[rows], heights[rows], gradient, factors[rows])
             step = share[going, None] * slopes[rows]
             factors[rows], slopes[rows] = _update(factors[rows], step, slopes[rows], new)
+            if first_widths is not None:
+                widening = (np.linalg.norm(factors[rows], axis=2) / first_widths[rows]).max(1)
+                if len(stale := rows[(widening > STALE_WIDENING) & (gain[good][going] > FAR_GAIN)]):
+                    factors[stale], slopes[stale] = _first_frame(surface, points[stale], heights[stale])
+                    first_widths[stale] = np.linalg.norm(factors[stale], axis=2)
             mass = heights[rows] + np.linalg.slogdet(factors[rows])[1]
             since[rows] += 1
             better = rows[mass > best_mass[rows]]
