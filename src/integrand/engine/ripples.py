@@ -34,6 +34,8 @@ THINNED = 256
 # Another wave follows if the last found this share of the peaks' mass.
 LEADS_PER_LINE = (0, 4, 10, 22, 46)
 WORTH_A_WAVE = 0.002
+# No wave starts once they have cost this many times what the lines did.
+WAVE_CALLS = 3
 # To settle, a point tries this many values of each other coordinate in turn.
 TRIALS = 6
 # The scans are repeated from any new best point that is this much higher.
@@ -118,13 +120,14 @@ class Ripples:
     def _climb_leads(self, lines: list[_Line]) -> None:
         """Climb from ever fainter turns, for as long as they lead to mass beside the best peak."""
         search, rankings = self.search, [_outstanding(line) for line in lines]
+        last_call = self.target.calls + WAVE_CALLS * sum(len(line.levels) for line in lines)
         for first, last in pairwise(LEADS_PER_LINE):
             leads = [
                 self._on(line, line.levels[r[first:last]])
                 for line, r in zip(lines, rankings, strict=True)
             ]
             axes = np.repeat([line.axis for line in lines], [len(points) for points in leads])
-            if len(axes) == 0:
+            if len(axes) == 0 or self.target.calls > last_call:
                 return
             points, heights = self._settle(np.vstack(leads), axes)
             best, known = (
