@@ -1,7 +1,7 @@
 """Run `fit` on the challenge over several seeds, beside the independent calculation.
 
-    python -m benchmarks.planets --planets 1 2 --seeds 10
-    python -m benchmarks.planets --planets 1 2 --simulate 3   # another star, with two new planets
+python -m benchmarks.planets --planets 1 2 --seeds 10
+python -m benchmarks.planets --planets 1 2 --simulate 3   # another star, with two new planets
 """
 
 from __future__ import annotations
@@ -36,7 +36,9 @@ def main() -> None:
     options = parser.parse_args()
     velocity = VELOCITY if options.simulate is None else simulated(options.simulate)
     for count in options.planets:
-        value, error, _ = reference.log_evidence(velocity, count, options.draws, np.random.default_rng(0))
+        value, error, _ = reference.log_evidence(
+            velocity, count, options.draws, np.random.default_rng(0)
+        )
         print(f"{count} planets: {value:.3f} +- {error:.3f} by the independent calculation")
         for seed in range(options.seeds):
             started = time.process_time()

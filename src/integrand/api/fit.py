@@ -80,7 +80,9 @@ def fit(
         require_count(n_starts=n_starts)
     with (
         opened(checkpoint, model) as kept,
-        running(model, seed_for(rng, kept), progress, max_calls, max_seconds, workers) as run,
+        running(
+            model, seed_for(rng, kept), progress, max_calls, max_seconds, workers, takes_wide=True
+        ) as run,
     ):
         hints, ledger = run.hints(start), run.target.ledger
         if kept is not None:

@@ -19,6 +19,8 @@ from integrand.api.running import Seed, require_count, require_positive, running
 from integrand.engine import expectation
 from integrand.engine.expectation import Basis, Figures
 from integrand.engine.refine import refined
+from integrand.engine.wide.pipeline import MAX_DIMENSION
+from integrand.engine.wide.refine import refined_in_blocks
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
 from integrand.model.density import join_entries
 from integrand.model.model import Model
@@ -356,9 +358,13 @@ class Result:
             median = weighted_quantile(columns[:, k], self.weights, np.array(0.5))
             return quantity.log_size(k, float(median))
 
-        with running(self.model, self._rng(), True, None) as run:
+        with running(self.model, self._rng(), True, None, takes_wide=True) as run:
             before = run.target.calls  # A model from another library starts at its pilot's calls.
             try:
+                if run.target.dim > MAX_DIMENSION:
+                    return refined_in_blocks(
+                        run.target, self._outcome, first, tolerance, figures_of, run.rng
+                    )
                 return refined(
                     run.target,
                     self._outcome.proposal,

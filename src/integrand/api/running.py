@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from integrand.engine.wide.pipeline import MAX_DIMENSION, MAX_WIDE_DIMENSION
 from integrand.errors import ModelError, OptionError, UnreliableError
+from integrand.latent.marginal import MarginalModel
 from integrand.model.joint import JointSpace
 from integrand.model.model import Model
 from integrand.records import Array
@@ -33,8 +35,6 @@ Start: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 MAX_CALLS = 2_000_000
 # Finite, since an infinite budget would lift the limit in seconds.
 UNLIMITED_CALLS = 2**53
-# The proposal holds dense matrices, and without gradients a Hessian costs the dimension squared.
-MAX_DIMENSION = 300
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,25 @@ def _as_seed(rng: Seed) -> int:
     return int(rng if isinstance(rng, numbers.Integral) else generator.integers(2**63))
 
 
+def _require_within_limit(target: Target, takes_wide: bool) -> None:
+    remedy = "Name its random effects, states or fields in integrand.marginalize, and fit that."
+    if target.dim > MAX_WIDE_DIMENSION:
+        limit = f"the limit is {MAX_WIDE_DIMENSION:,}"
+    elif target.dim <= MAX_DIMENSION:
+        return
+    elif isinstance(target.model, MarginalModel):
+        limit = f"the limit is {MAX_DIMENSION} beside the latent ones"
+    elif not target.has_gradient:
+        limit = f"the limit is {MAX_DIMENSION} without a gradient"
+        remedy += f" Or give it a gradient, with which fit takes {MAX_WIDE_DIMENSION:,}."
+    elif not takes_wide:
+        limit = f"the limit is {MAX_DIMENSION} for this method"
+        remedy = f"Use integrand.fit, which takes {MAX_WIDE_DIMENSION:,} with a gradient."
+    else:
+        return
+    raise ModelError(f"The model has {target.dim:,} free parameters, and {limit}. {remedy}")
+
+
 @contextmanager
 def running(
     model: Model,
@@ -88,8 +107,13 @@ def running(
     max_calls: float | None,
     max_seconds: float | None = None,
     workers: Workers = None,
+    *,
+    takes_wide: bool = False,
 ) -> Iterator[Run]:
-    """Check the common arguments, and hold the workers, the bar and NumPy's silence for one run."""
+    """Check the common arguments, and hold the workers, the bar and NumPy's silence for one run.
+
+    `takes_wide` says that the method scales past the usual limit, if the model has gradients.
+    """
     if not isinstance(model, Model):
         raise ModelError(f"Expected a Model, such as Model(log_likelihood, priors), not {model!r}.")
     max_calls = MAX_CALLS if max_calls is None else max_calls
@@ -101,11 +125,7 @@ def running(
     if isinstance(target.space, JointSpace):
         # They are made once for a model, and counted in each run, so that a seed repeats exactly.
         target.ledger.calls = target.space.chart.pilot_calls
-    if target.dim > MAX_DIMENSION:
-        raise ModelError(
-            f"The model has {target.dim:,} free parameters, and the limit is {MAX_DIMENSION}. "
-            "Name its random effects, states or fields in integrand.marginalize, and fit that."
-        )
+    _require_within_limit(target, takes_wide)
     try:
         # Overflow far from the mass is expected. `Target` judges every value that comes of it.
         with executor_for(workers) as executor, np.errstate(all="ignore"):

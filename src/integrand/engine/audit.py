@@ -94,6 +94,11 @@ def _watched(chains: Chains, steps: int, ceiling: float) -> Findings:
     states = chains.run(steps, tune=False, tune_each=True)
     points, log_density, log_guide = map(np.concatenate, states)
     pull = np.exp(chains.log_goal(points, log_density, log_guide) - log_density)
+    return findings_from(points, log_density, pull, ceiling)
+
+
+def findings_from(points: Array, log_density: Array, pull: Array, ceiling: float) -> Findings:
+    """What the chains' states show, given the clipped weight at each."""
     missed = pull > 0.999 * ceiling
     check = Check(
         float(missed.mean()),

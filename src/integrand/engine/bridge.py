@@ -99,20 +99,33 @@ def _refitted(learner: Learner, chains: Chains, states: States) -> Chains:
 
 def _unmixed(states: States) -> float:
     """The largest share of the variance of a coordinate, or of the density, between chains."""
-    traces = np.dstack([states.points, states.log_density])
-    return float(np.max(traces.mean(0).var(0, ddof=1) / traces.var((0, 1))))
+    return float(np.max(between_chains(np.dstack([states.points, states.log_density]))))
 
 
-def bridge(walked: Array, drawn: Sample) -> tuple[float, Array, Array]:
+def between_chains(traces: Array) -> Array:
+    """The share of the variance of each trace (steps, chains, k) that lies between chains."""
+    return traces.mean(0).var(0, ddof=1) / traces.var((0, 1))
+
+
+def chain_checks(unmixed: float, drift: float, remedy: str) -> dict[str, Check]:
+    return {
+        "chain_mixing": Check(
+            unmixed, UNMIXED, "share of a variance that lies between chains", remedy
+        ),
+        "chain_drift": Check(
+            drift, DRIFT_ALLOWED, "errors between the chains' first quarter and last half", remedy
+        ),
+    }
+
+
+def bridge(walked: Array, drawn: Array) -> tuple[float, Array, Array]:
     """The log integral from log weights (steps, chains) at chain states, and at the draws.
 
     Also returns each chain's and each draw's first-order influence on it.
     """
-    log_integral = bridge_log_integral(
-        np.concatenate([walked.ravel(), drawn.log_weight]), walked.size
-    )
-    offset = np.log(walked.size / len(drawn.log_weight)) - log_integral
-    on_chains, on_draws = special.expit(walked + offset), special.expit(drawn.log_weight + offset)
+    log_integral = bridge_log_integral(np.concatenate([walked.ravel(), drawn]), walked.size)
+    offset = np.log(walked.size / len(drawn)) - log_integral
+    on_chains, on_draws = special.expit(walked + offset), special.expit(drawn + offset)
     slope = np.sum(on_chains * (1 - on_chains)) + np.sum(on_draws * (1 - on_draws))
     return log_integral, on_chains.sum(0) / slope, on_draws / slope
 
@@ -120,11 +133,11 @@ def bridge(walked: Array, drawn: Sample) -> tuple[float, Array, Array]:
 def _bridged(states: States, drawn: Sample) -> Outcome:
     points, log_density, log_guide = states
     walked, group = log_density - log_guide, np.arange(CHAINS) % REPLICATES
-    log_integral, by_chain, by_draw = bridge(walked, drawn)
+    log_integral, by_chain, by_draw = bridge(walked, drawn.log_weight)
     error = np.hypot(error_of_sum(by_chain, group), error_of_sum(by_draw, drawn.replicate))
     half = len(walked) // 2
     (early, early_by_chain, _), (late, late_by_chain, _) = (
-        bridge(w, drawn) for w in (walked[: half // 2], walked[-half:])
+        bridge(w, drawn.log_weight) for w in (walked[: half // 2], walked[-half:])
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
@@ -133,17 +146,7 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
     error = np.hypot(error, unseen)
 
     remedy = "The chains have not mixed. Raise max_calls, or reparametrise the model."
-    checks = {
-        "chain_mixing": Check(
-            unmixed, UNMIXED, "share of a variance that lies between chains", remedy
-        ),
-        "chain_drift": Check(
-            float(drift),
-            DRIFT_ALLOWED,
-            "errors between the chains' first quarter and last half",
-            remedy,
-        ),
-    }
+    checks = chain_checks(unmixed, float(drift), remedy)
     sample = Sample(
         np.concatenate(points),
         log_density.ravel(),

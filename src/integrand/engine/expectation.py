@@ -33,6 +33,12 @@ class Figures(NamedTuple):
     concentration: Array  # one over the effective number of points behind each figure
 
 
+def better_of(new: Figures, old: Figures) -> Figures:
+    """For each entry, the figure with the smaller error."""
+    is_better = new.error < old.error
+    return Figures(*(np.where(is_better, *pair) for pair in zip(new, old, strict=True)))
+
+
 def means(values: Array, basis: Basis) -> Figures:
     """The mean of each column of values (n, k)."""
     mean, error = weighted_mean(values, basis.weights, basis.replicate)

@@ -73,7 +73,8 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             continue
 
         findings = replace(findings, unseen_mass=max(findings.unseen_mass, SLICE_MARGIN * beyond))
-        outcome = _sampled(learner, goal, planned, findings)
+        sampler = Sampler(learner.target, learner.proposal, learner.rng)
+        outcome = sampled(sampler, learner.efficiency, goal, planned, findings)
         is_short = goal.shortfall(outcome.error, outcome.ess) > 1
         if not outcome.failures and (not is_short or target.calls_left < planned):
             return outcome
@@ -81,12 +82,13 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
     return None
 
 
-def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -> Outcome:
+def sampled(
+    sampler: Sampler, efficiency: float, goal: Goal, planned: float, findings: Findings
+) -> Outcome:
     """A fresh sample, extended until it meets the goal, unless it shows the proposal to be poor."""
-    learner.target.enter("sampling")
-    sampler = Sampler(learner.target, learner.proposal, learner.rng)
+    sampler.target.enter("sampling")
     # Sobol points usually beat the plan, which assumes independent draws.
-    size = max(OVERSHOOT * goal.ess / learner.efficiency, 0.6 * planned)
+    size = max(OVERSHOOT * goal.ess / efficiency, 0.6 * planned)
     while True:
         before, sample = len(sampler.sample.points), sampler.grow_to(size)
         log_integral, error, ess = integral_of(sample)
@@ -96,7 +98,7 @@ def _sampled(learner: Learner, goal: Goal, planned: float, findings: Findings) -
         outcome = Outcome(METHOD, log_integral, error, sample, ess, checks, unseen_mass=unseen)
         shortfall, drawn = goal.shortfall(error, ess), len(sample.points)
         size = OVERSHOOT * shortfall * drawn
-        learner.target.report(error, size - drawn)
+        sampler.target.report(error, size - drawn)
         if shortfall <= 1 or outcome.failures or size > OVERRUN * planned or drawn == before:
             return outcome
         size = min(size, 2 * drawn)

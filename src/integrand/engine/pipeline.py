@@ -14,6 +14,7 @@ from integrand.engine.goal import Goal
 from integrand.engine.importance import METHOD, importance_route
 from integrand.engine.recall import Sightings
 from integrand.engine.search import as_mixture
+from integrand.engine.wide.pipeline import MAX_DIMENSION, integrate_wide
 from integrand.errors import ModelError
 from integrand.numerics import clusters
 from integrand.numerics.weights import normalised, resample
@@ -30,14 +31,18 @@ def integrate(
         return _without_parameters(target)
     learner = None
     try:
-        survey = explore(target, n_starts, hints, rng, folds=True)
-        learner, sightings = Learner(survey, rng), Sightings(survey, rng)
-        outcome = importance_route(learner, sightings, goal) or bridge_route(
-            learner, sightings, goal
-        )
+        if target.dim > MAX_DIMENSION:
+            outcome = integrate_wide(target, goal, rng, hints, n_starts)
+        else:
+            survey = explore(target, n_starts, hints, rng, folds=True)
+            learner, sightings = Learner(survey, rng), Sightings(survey, rng)
+            outcome = importance_route(learner, sightings, goal) or bridge_route(
+                learner, sightings, goal
+            )
     except OutOfCalls:
         return _unfolded(_unfinished(target, learner), learner)
-    outcome = _unfolded(_described(outcome, learner), learner)
+    if learner is not None:
+        outcome = _unfolded(_described(outcome, learner), learner)
     # The check of undefined points is owed even when the budget is spent.
     budget, target.ledger.max_calls = target.ledger.max_calls, np.inf
     notes = check_undefined(target, outcome.sample, rng)

@@ -76,6 +76,12 @@ def first_draws(
     while np.isfinite(heights).sum() < wanted and len(points) < min(MOST_DRAWS, target.calls_left):
         more = source.draw(len(points), rng)
         points, heights = np.vstack([points, more]), np.concatenate([heights, target(more)])
+    check_starts(target, points, heights, hints)
+    return points, heights
+
+
+def check_starts(target: Target, points: Array, heights: Array, hints: Array) -> None:
+    """Raise if a hint or every point has no density, or if the model has a mistake at the best."""
     if len(hints):
         hinted = target(hints)
         if not np.isfinite(hinted).all():
@@ -87,4 +93,3 @@ def first_draws(
         check_model(target, points, heights)
     else:
         raise no_finite_value(target, len(points))
-    return points, heights

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from integrand.engine.estimate import Sampler
-from integrand.engine.expectation import MANY_CARRIERS, Basis, Figures
+from integrand.engine.expectation import MANY_CARRIERS, Basis, Figures, better_of
 from integrand.engine.goal import OVERSHOOT, SMALLEST_ESS, Goal
 from integrand.engine.pipeline import integrate
 from integrand.numerics.mixture import Mixture
@@ -77,8 +77,5 @@ def refined(
         figures = figures_of(sample, Basis(weights, sample.replicate, effective_size(weights), 0.0))
         shortfall = np.max(figures.error[hopeful] / tolerance, initial=0) ** 2
         if shortfall <= 1 or len(weights) == before:
-            better = figures.error < first.error
-            return Figures(
-                *(np.where(better, new, old) for new, old in zip(figures, first, strict=True))
-            )
+            return better_of(figures, first)
         size = len(weights) * min(OVERSHOOT * shortfall, 8)

@@ -50,6 +50,10 @@ class MultivariateNormal(_Assembled):
         self.parts = Normal(np.zeros(frozen.dim), np.ones(frozen.dim))
         self.support = self.parts.support
 
+    @property
+    def jacobian(self) -> Array:
+        return self.lower
+
     def assemble(self, parts: Array) -> Array:
         return self.mean + parts @ self.lower.T
 

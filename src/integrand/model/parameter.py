@@ -46,6 +46,11 @@ class Parameter(ABC):
         """The derivative of each entry by its coordinate, if that is a constant."""
         return None
 
+    @property
+    def jacobian(self) -> Array | None:
+        """The derivatives of the entries by the coordinates, if that is a constant dense matrix."""
+        return None
+
     def unwrapped(self, x: Array, weights: Array) -> Array:
         """Weighted values, placed so that their moments and quantiles make sense."""
         return x

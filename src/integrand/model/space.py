@@ -19,6 +19,8 @@ Scale: TypeAlias = Literal["standard", "unconstrained", "natural"]
 
 # Central differences of the maps, which are smooth and of unit scale, are best near eps^(1/3).
 MAP_STEP = 1e-5
+# Differences of a map that mixes more entries than this would cost more than most likelihoods.
+MOST_DIFFERENCED = 150
 
 
 def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -108,6 +110,9 @@ class Space:
             block, outer = z[:, columns], gradients[name].reshape(len(z), -1)
             if (slope := parameter.slope) is not None:
                 total[:, columns] = outer * slope - block * parameter.has_prior
+                continue
+            if block.shape[1] > MOST_DIFFERENCED and (jacobian := parameter.jacobian) is not None:
+                total[:, columns] = outer @ jacobian - block
                 continue
             size, axis = block.shape[1], () if parameter.is_elementwise else 1
             slopes = []

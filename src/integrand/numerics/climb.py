@@ -180,7 +180,9 @@ def climb(
             if first_widths is not None:
                 widening = (np.linalg.norm(factors[rows], axis=2) / first_widths[rows]).max(1)
                 if len(stale := rows[(widening > STALE_WIDENING) & (gain[good][going] > FAR_GAIN)]):
-                    factors[stale], slopes[stale] = _first_frame(surface, points[stale], heights[stale])
+                    factors[stale], slopes[stale] = _first_frame(
+                        surface, points[stale], heights[stale]
+                    )
                     first_widths[stale] = np.linalg.norm(factors[stale], axis=2)
             mass = heights[rows] + np.linalg.slogdet(factors[rows])[1]
             since[rows] += 1

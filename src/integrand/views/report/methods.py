@@ -15,6 +15,15 @@ SENTENCES = {
         "importance sampling ({importance}) with independently scrambled Sobol replicates "
         "({quasi_monte_carlo})."
     ),
+    r"normal fitted to gradients": (
+        "After a search for modes, a normal was fitted to the posterior's gradients at its own "
+        "draws ({variational}), audited by Hamiltonian chains, and frozen for importance sampling "
+        "({importance}) with independently scrambled Sobol replicates ({quasi_monte_carlo})."
+    ),
+    r"Hamiltonian chains": (
+        "That proposal was a normal, fitted to the posterior's gradients ({variational}). Where "
+        "the two were far apart, chains at powers between them ({path}) were bridged in turn."
+    ),
     r"checked surrogate": (
         "The posterior of the other parameters was interpolated, checked against exact "
         "evaluations, and integrated by importance sampling ({importance})."
