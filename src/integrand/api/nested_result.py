@@ -16,7 +16,7 @@ from integrand.api.running import Seed, require_count
 from integrand.engine.estimate import REPLICATES
 from integrand.engine.expectation import Figures
 from integrand.engine.nested.correction import jackknife_error
-from integrand.engine.nested.pipeline import NestedOutcome
+from integrand.engine.nested.outcome import NestedOutcome
 from integrand.engine.nested.prior_mass import require_normalised
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.latent.chains import Chains

@@ -10,7 +10,8 @@ from integrand.api.nested_result import NestedResult
 from integrand.api.result import Result
 from integrand.api.running import MAX_CALLS
 from integrand.engine.goal import Goal
-from integrand.engine.nested.pipeline import NestedOutcome, integrate_nested
+from integrand.engine.nested.outcome import NestedOutcome
+from integrand.engine.nested.pipeline import integrate_nested
 from integrand.engine.pipeline import integrate
 from integrand.latent.marginal import MarginalModel
 from integrand.model.model import Model

@@ -14,7 +14,7 @@ from integrand.api.named.weighting import ImportanceResult
 from integrand.api.nested_result import NestedResult
 from integrand.api.priors.storing import packed_priors
 from integrand.api.result import Result, quietly
-from integrand.engine.nested.pipeline import NestedOutcome
+from integrand.engine.nested.outcome import NestedOutcome
 from integrand.errors import OptionError
 from integrand.model.parameter import Parameter
 from integrand.model.stored import StoredParameter, entries_of

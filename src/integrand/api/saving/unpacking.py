@@ -15,7 +15,7 @@ from integrand.api.result import Result, quietly
 from integrand.api.saving.loaded import LoadedLaplaceResult, LoadedNestedResult, LoadedResult
 from integrand.api.saving.packing import FIGURES
 from integrand.engine.nested.marginals import Marginals
-from integrand.engine.nested.pipeline import NestedOutcome
+from integrand.engine.nested.outcome import NestedOutcome
 from integrand.methods.quadrature import SignedPoints
 from integrand.model.context import Context
 from integrand.model.stored import StoredModel, StoredParameter, entries_of
