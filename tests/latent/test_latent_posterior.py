@@ -4,10 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal, special, stats
+from scipy import optimize, signal, special, stats
 
 import integrand as ig
 from benchmarks.latent.problems import ar1, bernoulli, poisson
+from integrand.engine.nested.correction import GROUPS
+from integrand.engine.nested.marginals import Marginals
 from integrand.latent.gauge import ChainGauge
 
 # A figure that is right lies beyond this many errors one time in 16,000.
@@ -175,6 +177,18 @@ def test_a_few_readings_pin_down_the_bias_of_a_long_series():
     assert truth > 2
     assert abs(biases.mean() - truth) < LIMIT * stats.sem(biases)
     assert biases.std() < 0.05  # It is 0.12 without the fields of single latents and of pairs.
+
+
+def test_one_reading_with_a_negative_variance_leaves_the_quantiles_usable():
+    variances = stats.lognorm.ppf((np.arange(96) + 0.5) / 96, 1)
+    moments = np.array([0 * variances, variances, 0 * variances, 3 * variances**2]).T[:, :, None]
+    moments[48, 1] = -0.1
+    shares = np.full((1 + GROUPS, 96), 1 / 96)
+    marginals = Marginals(np.zeros(1), np.ones(1), tuple(moments), shares, 0.0, True)
+    with np.errstate(invalid="ignore"):
+        value, error = (a[2, 0] for a in marginals.figures(slice(None), np.array([0.9])))
+    truth = optimize.brentq(lambda x: stats.norm.cdf(x / variances**0.5).mean() - 0.9, 0, 9)
+    assert abs(value - truth) < error < 0.1
 
 
 def test_the_limits_on_calls_and_time_hold(pairs):

@@ -16,6 +16,9 @@ PIECE_ENTRIES = 2**20
 NEWTON_STEPS = 6
 # A mixture is needed where the hyperparameters make a latent's tails this much heavier.
 HEAVY_TAILS = 0.03
+# Misplacing a share of the mass moves a quantile by up to about this many standard deviations
+# for each unit of it.
+LOST_WEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,13 @@ class Marginals:
         each = np.stack([moments[:, entries] for moments in self.moments], axis=1, dtype=float)
         mean, sd, skew, excess = _shape(self.shares @ each)
         values, errors = [mean[0], sd[0]], [jackknife_error(mean), jackknife_error(sd)]
-        mixed, parts = np.empty(0, int), each[:, :, :0]
+        mixed, parts, lost = np.empty(0, int), each[:, :, :0], np.zeros(0)
         if self.is_sharp and len(levels):
             parts = np.array(_shape(each))
+            # Noise can give a reading moments that no distribution has. A normal then stands in.
+            is_lost = ~(parts[3] >= parts[2] ** 2 - 2) | np.isnan(parts[1])
+            parts[1:] = np.where(is_lost, np.multiply.outer([1, 0, 0], sd[:1]), parts[1:])
+            lost = np.abs(self.shares[0]) @ is_lost
             is_heavy = np.abs(excess[0] - self.shares[0] @ parts[3]) > HEAVY_TAILS
             mixed = np.flatnonzero(is_heavy & np.isfinite(parts).all((0, 1)))
         for level in levels:
@@ -61,6 +68,7 @@ class Marginals:
             if len(mixed):
                 start = (mean + sd * z)[0, mixed]
                 better, own = self._mixture_quantile(parts[:, :, mixed], level, start, sd[0, mixed])
+                own = np.hypot(own, LOST_WEIGHT * lost[mixed] * sd[0, mixed])
                 is_better = own < error[mixed]
                 value[mixed[is_better]], error[mixed[is_better]] = better[is_better], own[is_better]
             values, errors = [*values, value], [*errors, error]

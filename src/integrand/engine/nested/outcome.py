@@ -21,6 +21,8 @@ from integrand.run.target import OutOfCalls
 # Readings of the bias, for large models and for those that are batched.
 READINGS, CHEAP_READINGS = 32, 96
 READINGS_PER_DIMENSION = 6
+# So few latents leave a wide posterior, and their tails need more readings than the evidence does.
+FEW_LATENTS, FEW_LATENTS_FACTOR = 30, 3
 # This many of the readings also look for a second mode.
 PROBED = 6
 MOST_READINGS = 1024
@@ -54,6 +56,8 @@ def corrected(outcome: Outcome, readings: Readings, goal: Goal, budget: float) -
     weights, joint = normalised(sample.log_weight), gauge.inner.joint
     fewest, ledger = max(READINGS, READINGS_PER_DIMENSION * target.dim), target.ledger
     count = max(CHEAP_READINGS, fewest) if joint.batch > 1 else fewest
+    if gauge.is_sampled and joint.layout.size <= FEW_LATENTS:
+        count *= FEW_LATENTS_FACTOR
     most = min(MOST_READINGS, MOST_MOMENTS / joint.layout.size)
     aim = NOISE_SHARE * goal.tolerance * math.sqrt(count), budget / count
     while True:
