@@ -33,7 +33,11 @@ def for_enough_draws(compiling, sampling, draws):
 def with_nutpie(model):
     compiled, compiling = timed(lambda: nutpie.compile_pymc_model(model))
     options = {"draws": DRAWS, "tune": WARMUP, "chains": 1, "seed": 0, "progress_bar": False}
-    data, sampling = timed(lambda: nutpie.sample(compiled, **options))
+    # The first run of a process may pay for things that a warm one does not.
+    (data, first), (_, second) = (
+        timed(lambda: nutpie.sample(compiled, **options)) for _ in range(2)
+    )
+    sampling = min(first, second)
     return for_enough_draws(compiling, sampling, [data.posterior[x.name] for x in model.free_RVs])
 
 
