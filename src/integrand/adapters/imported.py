@@ -26,7 +26,7 @@ from integrand.model.space import Scale
 from integrand.model.supports import Box
 from integrand.records import Array, Values
 
-# Each entry's curvature costs gradients, so a larger model keeps the chart that suits its prior.
+# The memory that it takes to read the curvatures grows as the square of the entries.
 MOST_ENTRIES = 1000
 
 
