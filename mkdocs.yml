@@ -30,8 +30,6 @@ nav:
   - API reference: reference.md
   - Architecture: architecture.md
 
-not_in_nav: speed.md
-
 # The hook joins these into one page.
 exclude_docs: |
   benchmarks/*.md
