@@ -88,10 +88,7 @@ def fit(
         if kept is not None:
             resume(run, kept, hints, n_starts)
         outcome = integrated(run.target, Goal(tolerance, min_ess), run.rng, hints, n_starts)
-    checks = dict(outcome.checks)
-    if "out_of_calls" in checks:
-        checks["out_of_calls"] = replace(checks["out_of_calls"], remedy=ledger.shortage)
-    outcome = replace(outcome, checks=checks, notes=outcome.notes + notes_on(kept))
+    outcome = replace(outcome, notes=outcome.notes + notes_on(kept))
     result = result_for(model, outcome, run.target.calls, run.seed)
     for name, check in outcome.failures.items():
         raise UnreliableError(

@@ -22,6 +22,8 @@ FIRST_POINTS, KNOWN_POINTS = 14, 128
 MOST_POINTS = 8192
 # A line is refined wherever it turns three times within this many points.
 WINDOW = 6
+# A smaller change than this, in nats, may be the noise of a solver in the likelihood.
+FAINTEST = 1e-5
 # A coordinate ripples if its line has this many turns, and the roughest few are followed up.
 RIPPLING = 9
 MOST_AXES = 6
@@ -167,7 +169,7 @@ class Ripples:
             if len(new):
                 every, order = np.unique(np.append(line.levels, new), return_index=True)
                 heights = np.append(line.heights, part)[order]
-                turns = _turns(heights, 100 * rounding_noise(self.target, np.abs(heights) + 100))
+                turns = _turns(heights, FAINTEST + 100 * rounding_noise(self.target, heights))
                 line = _Line(line.axis, line.base, every, heights, turns)
             extended.append(line)
         return extended
