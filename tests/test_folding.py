@@ -76,6 +76,22 @@ def test_a_mixture_is_folded_and_comes_back_with_every_labelling(names):
     assert is_near(ig.importance(mixture(names), result, rng=2).log_evidence, mixture_evidence())
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 4, 5, 6], [0, 1, 4, 2, 5, 3, 6]])
+def test_components_are_found_in_a_prior_transform_without_names(order):
+    """Two bumps with a place and two more figures each, by component or by kind of parameter."""
+    lows, widths = np.array([[0, -9, 0, 0, -9, 0, 0], [5, 18, 1, 1, 18, 1, 1]])[:, order]
+    wanted = np.array([[-3, 0.3, 0.6], [4, 0.5, 0.2]])
+
+    def log_likelihood(x):
+        pair = x[:, np.argsort(order)][:, 1:].reshape(-1, 2, 3)
+        each = [stats.norm.logpdf(pair, w, 0.02).sum((1, 2)) for w in (wanted, wanted[::-1])]
+        return np.logaddexp(*each)
+
+    model = ig.from_prior_transform(log_likelihood, lambda u: lows + widths * u, 7, vectorized=True)
+    assert fold_of(model).copies == 2
+    assert is_near(ig.fit(model, rng=0).log_evidence, np.log(2 / 18**2))
+
+
 def test_more_labellings_than_a_search_could_find():
     centres = np.arange(7) - 3.0
 

@@ -83,21 +83,48 @@ def _holds(target: Target, exchange: Exchange, z: Array, orders: Array, heights:
     return bool(np.all((found == heights) | (np.abs(found - heights) < allowed)))
 
 
+def alike(space: Space) -> list[Array]:
+    """Groups of two or more coordinates that have the same prior, the smallest groups first."""
+    values, groups = space.values(np.outer([-1, 1], np.ones(space.dim))), defaultdict(list)
+    for name, coordinates in _plain_blocks(space):
+        for axis, quantiles in zip(coordinates.flat, values[name].reshape(2, -1).T, strict=True):
+            groups[tuple(quantiles)].append(axis)
+    return sorted((np.array(group) for group in groups.values() if len(group) > 1), key=len)
+
+
+def _plain_blocks(space: Space) -> Iterator[tuple[str, Array]]:
+    """The parameters that have one coordinate for each entry, and those coordinates."""
+    for name, _, columns in space.blocks():
+        shape, coordinates = space.parameters[name].support.shape, np.arange(space.dim)[columns]
+        if len(coordinates) == np.prod(shape):
+            yield name, coordinates.reshape(shape)
+
+
 def _guesses(space: Space) -> Iterator[tuple[Array, tuple[str, ...]]]:
-    """Components may be the rows or columns of arrays, or numbered scalars such as `mu1`, `mu2`."""
-    arrays, numbered, simplices = [], defaultdict(list), defaultdict(list)
-    for name, parameter, columns in space.blocks():
-        support, coordinates = space.parameters[name].support, np.arange(space.dim)[columns]
-        if isinstance(support, Simplex):
-            simplices[support.shape[0]].append(name)
-        elif support.shape == ():
-            numbered[re.sub(r"\d+", "", name)].append(coordinates[0])
-        elif parameter.support.size == np.prod(support.shape):
-            arrays.append(coordinates.reshape(support.shape))
+    """Tables of each component's coordinates, with the simplices of the same length.
+
+    Components may lie along the axes of arrays, in numbered scalars such as `mu1` and `mu2`, or
+    among the coordinates that share a prior, one component or one kind of parameter after another.
+    """
+    arrays, numbered = [], defaultdict(list)
+    for name, coordinates in _plain_blocks(space):
+        if coordinates.ndim:
+            arrays.append(coordinates)
+        else:
+            numbered[re.sub(r"\d+", "", name)].append(coordinates)
     arrays += [np.array(group) for group in numbered.values() if len(group) > 1]
-    lengths = {length for array in arrays for length in array.shape if length <= MOST_COMPONENTS}
-    for count in sorted(lengths - {1}, reverse=True):
-        exact = [np.moveaxis(a, a.shape.index(count), 0) for a in arrays if count in a.shape]
-        flat = [a for a in arrays if a.ndim == 1 and a.size > count and a.size % count == 0]
-        for parts in [exact, exact + flat][: 1 + bool(flat)]:
-            yield np.hstack([a.reshape(count, -1) for a in parts]), tuple(simplices[count])
+    groups, tried = alike(space), set()
+    lengths = {n for array in arrays + groups for n in array.shape if 1 < n <= MOST_COMPONENTS}
+    for count in sorted(lengths, reverse=True):
+        along = [np.moveaxis(a, a.shape.index(count), 0) for a in arrays if count in a.shape]
+        whole = [group for group in groups if len(group) % count == 0]
+        simplices = tuple(
+            name
+            for name, parameter in space.parameters.items()
+            if isinstance(parameter.support, Simplex) and parameter.support.shape == (count,)
+        )
+        for parts in filter(None, [along, whole, [g.reshape(-1, count).T for g in whole]]):
+            columns = np.hstack([part.reshape(count, -1) for part in parts])
+            if (key := frozenset(map(tuple, columns.T))) not in tried:
+                tried.add(key)
+                yield columns, simplices
