@@ -1,6 +1,6 @@
 """Run default `fit` on fresh problems with exact answers, and judge its error bars.
 
-    python -m benchmarks.calibration --first 7000 --count 300
+    python -m benchmarks.calibration --first 10000 --count 300
 
 Use seeds that the method was not developed on. The exit status is 1 if any run is wrong, if more
 than 3% are refused, or if the share within two errors is outside 93% to 98%.
@@ -14,6 +14,7 @@ import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,14 @@ def run_one(seed: int) -> dict:
 
 def share_z(problem, result: ig.Result) -> list[float]:
     """How many errors the reported shares are off, for modes with 0.1% or more."""
+    if not problem.shares:
+        return []
     found, variance = np.zeros((2, len(problem.shares)))
-    for mode in result.modes if problem.shares else []:
+    if problem.wraps:
+        # A result lists the whole mode, so the mass of its second piece is asked for.
+        piece = result.expect(partial(problem.mode_of, np), vectorized=True)
+        found[:], variance[:] = (1 - piece.value, piece.value), piece.error**2
+    for mode in [] if problem.wraps else result.modes:
         index = int(problem.mode_of(np, **{k: np.asarray(v) for k, v in mode.point.items()}))
         found[index] += mode.share.value
         variance[index] += mode.share.error**2
@@ -89,7 +96,7 @@ def report(rows: list[dict]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first", type=int, default=7000)
+    parser.add_argument("--first", type=int, default=10000)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--rows", type=Path, help="write each run to this file, as JSON lines")

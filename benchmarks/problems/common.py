@@ -38,6 +38,8 @@ class Problem:
     # index of the mode to which each point belongs.
     shares: tuple[float, ...] = ()
     mode_of: Callable[..., Any] | None = None
+    # Whether those are one mode of an angle, which the ends of its prior cut in two.
+    wraps: bool = False
 
 
 def normal(xp, x, loc, scale):

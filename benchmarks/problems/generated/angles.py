@@ -66,6 +66,7 @@ def directions(rng):
         means={"angles": masses @ CIRCLE, "kappa": grid.mean(kappa)},
         shares=shares,
         mode_of=end_of_first_angle if shares else None,
+        wraps=True,
     )
 
 
@@ -116,6 +117,7 @@ def phases(rng):
         means={"angles": masses @ CIRCLE, "noise": grid.mean(noise)},
         shares=shares,
         mode_of=end_of_first_angle if shares else None,
+        wraps=True,
     )
 
 

@@ -91,9 +91,10 @@ def explore(
     search = survey.search
     is_rugged = len(search.peaks) > len(search.relevant) or survey.rippling
     if folds and (fold := folded(target, search.relevant, rng)):
-        peaks, target, search = search.relevant, fold, Search(fold, ~target.space.is_bare)
-        search.climb_from(*fold.fold(peaks.points, peaks.heights))
-        survey, (starts, heights) = replace(survey, search=search), fold.fold(starts, heights, rng)
+        peaks, anew = search.relevant, Search(fold, ~target.space.is_bare)
+        if anew.climb_from(*fold.fold(peaks.points, peaks.heights)):
+            target, search, survey = fold, anew, replace(survey, search=anew)
+            starts, heights = fold.fold(starts, heights, rng)
     is_plain = not is_rugged and len(search.peaks) == 1 and search.peaks.arrived[0]
     if not np.isfinite(heights).any() or (
         is_plain and rays.stands_alone(target, search.peaks, rng)
