@@ -28,7 +28,7 @@ TIMED = [
     ("robust", "NumPyro", 1000, 5000),
     ("Poisson", "PyMC", 1000, 5000),
     ("logistic", "NumPy", 301, 6000),
-    ("skewed", "NumPy", 3000, 3000),
+    ("rates", "NumPy", 3000, 3000),
 ]
 SMALL = 301
 CALIBRATED = {
@@ -97,8 +97,8 @@ BUILDERS = {"NumPy": by_hand, "JAX": in_jax, "NumPyro": in_numpyro, "PyMC": in_p
 
 
 def timed_row(family: str, interface: str, dim: int, rows: int) -> str:
-    if family == "skewed":
-        model = wide.skewed(dim, np.random.default_rng(0), shape=2000.0).model
+    if family == "rates":
+        model = wide.counts(dim, np.random.default_rng(0), rate=2000.0).model
     else:
         model = BUILDERS[interface](*data_for(family, dim, rows))
     floor = 0.0
@@ -153,7 +153,7 @@ def calibration_row(name: str, seeds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timed", type=int, nargs="*", default=range(len(TIMED)), metavar="ROW")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh:

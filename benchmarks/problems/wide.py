@@ -79,23 +79,27 @@ def skewed(dim, rng, shape=10.0):
 
 def separable(log_likelihood, slope, data, prior_sd):
     """One observation for each entry, under a normal prior."""
-    grid = np.linspace(-10, 10, 8001)[:, None] * prior_sd
-    density = np.exp(log_likelihood(grid, data)) * stats.norm.pdf(grid, 0, prior_sd)
-    masses = integrate.trapezoid(density, grid, axis=0)
+    grid = np.linspace(-10, 10, 8001) * prior_sd
+    prior, moments = stats.norm.pdf(grid, 0, prior_sd), []
+    for datum in data:
+        density = np.exp(log_likelihood(grid, datum)) * prior
+        moments.append(integrate.trapezoid([density, grid * density], grid))
+    masses, totals = np.transpose(moments)
     model = from_pair(
         lambda x: (log_likelihood(x, data).sum(1), slope(x, data)),
         {"x": stats.norm(np.zeros(len(data)), prior_sd)},
     )
-    mean = integrate.trapezoid(grid * density, grid, axis=0) / masses
-    return Case(model, np.log(masses).sum(), mean)
+    return Case(model, np.log(masses).sum(), totals / masses)
 
 
 def counts(dim, rng, rate=30.0):
     """A Poisson count for each log rate, under a vague prior."""
     data = rng.poisson(rate * np.exp(0.5 * rng.normal(size=dim)))
-    constants = special.gammaln(data + 1)
     return separable(
-        lambda x, y: y * x - np.exp(x) - constants, lambda x, y: y - np.exp(x), data, 5.0
+        lambda x, y: y * x - np.exp(x) - special.gammaln(y + 1),
+        lambda x, y: y - np.exp(x),
+        data,
+        5.0,
     )
 
 

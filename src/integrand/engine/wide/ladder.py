@@ -150,14 +150,18 @@ def _remedy(frame: Frame, unmixed: Array, modes: int) -> str:
     """The likely cause of chains that disagree."""
     labels = frame.target.space.labels
     slowest = labels[unmixed[: len(labels)].argmax()]
+    funnel = (
+        "name any random effects, states or fields in integrand.marginalize, and fit that, or "
+        "else reparametrise the model."
+    )
     if modes > 1:
         return (
             f"The search found at least {modes} modes with mass, and with {len(labels):,} "
             f"parameters fit takes only one. The chains differ most in {slowest}. Break any "
-            "symmetry by a constraint, or fit each mode under priors that exclude the others."
+            "symmetry by a constraint, or fit each mode under priors that exclude the others. If "
+            f"they lie along a funnel, {funnel}"
         )
     return (
-        f"The posterior has a funnel, a heavy tail or a second mode, and the chains differ most in "
-        f"{slowest}. Name any random effects, states or fields in integrand.marginalize, and fit "
-        "that. Otherwise reparametrise the model."
+        "The posterior has a funnel, a heavy tail or a second mode, and the chains differ most in "
+        f"{slowest}. For a funnel, {funnel}"
     )
