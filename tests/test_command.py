@@ -97,8 +97,10 @@ def test_workers_import_the_neighbours_of_the_file_and_change_nothing(run):
 @pytest.mark.skipif(os.name != "posix", reason="It sends a signal.")
 def test_an_interrupted_fit_resumes_from_its_checkpoint(run):
     stop = f"CALLS.append(len(rate)); sum(CALLS) < 800 or os.kill(os.getpid(), {signal.SIGINT:d})"
+    # A job that a shell starts in the background ignores the signal.
+    heed = "signal.signal(signal.SIGINT, signal.default_int_handler)"
     Path("stops.py").write_text(
-        "import os; CALLS = []\n" + MODEL.replace("    return", f"    {stop}\n    return")
+        f"import os, signal; CALLS = []; {heed}\n" + MODEL.replace("    return", f"    {stop}\n    return")
     )
     stopped = process("fit stops.py --seed 5 --checkpoint calls --out free")
     assert (stopped.returncode, stopped.stderr) == (130, "integrand: interrupted\n")

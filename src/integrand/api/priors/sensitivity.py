@@ -141,14 +141,14 @@ def _at(change: Mapping[str, Any] | Model, fits: list[Result], options: dict[str
 
 def _table(scales: list[float], figures: Any, calls: list[int]) -> pd.DataFrame:
     """`figures` holds a value and an error, for each scale and for one model or two."""
-    value, error = figures.T
+    order = np.argsort(scales)
+    value, error = figures[order].T
     columns = {"log_evidence": (value[0], error[0])}
     if len(value) == 2:
         log_factor, spread = value[0] - value[1], np.hypot(*error)
         with np.errstate(over="ignore"):
             columns["log_bayes_factor"] = log_factor, spread
             columns["bayes_factor"] = np.exp(log_factor), np.exp(log_factor) * spread
-    table = tables.with_errors(scales, columns)
-    table["calls"], table.index.name = calls, "scale"
-    table.sort_index(inplace=True)  # A copy would print as a plain table.
+    table = tables.with_errors(sorted(scales), columns)
+    table["calls"], table.index.name = np.take(calls, order), "scale"
     return table
