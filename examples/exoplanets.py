@@ -1,4 +1,4 @@
-"""How many planets does a star's radial velocity show? It takes several minutes.
+"""How many planets does a star's radial velocity show? It takes about ten minutes.
 
 This is the first data set of the EPRV3 evidence challenge (Nelson et al. 2020, AJ 159, 73), with
 its model and broad priors. The simulated data are from github.com/EPRV3EvidenceChallenge/Inputs,
@@ -62,25 +62,34 @@ def model(count, velocity=VELOCITY):
     return ig.Model(log_likelihood, priors, vectorized=True)
 
 
-def plot(log10_evidences, path):
+def plot(log_evidences, is_checked, path):
     import matplotlib.pyplot as plt
 
     counts, (low, high) = np.arange(len(PUBLISHED)), np.transpose(PUBLISHED)
+    found, is_checked = np.divide(log_evidences, np.log(10)), np.array(is_checked)
     figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
-    for axes, shown in zip(panels, (counts, counts[2:]), strict=True):
-        axes.vlines(shown, low[shown], high[shown], "0.75", lw=12, label="published range")
-        axes.plot(shown, np.take(log10_evidences, shown), "o", label="integrand")
-        axes.set(xticks=shown, xlabel="planets", xlim=(shown[0] - 0.5, shown[-1] + 0.5))
+    for axes, shown in zip(panels, (counts >= 0, counts >= 2), strict=True):
+        axes.vlines(counts[shown], low[shown], high[shown], "0.75", lw=12, label="published range")
+        good, bad = shown & is_checked, shown & ~is_checked
+        axes.plot(counts[good], found[good], "o", label="fit")
+        axes.plot(counts[bad], found[bad], "C3x", label="fit, refused")
+        axes.set(xticks=counts[shown], xlabel="planets", xmargin=0.3)
     panels[0].set_ylabel("base-10 log evidence")
     panels[0].legend()
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
-    results = {
-        f"{count} planets": ig.fit(model(count), tolerance=tolerance, rng=0)
-        for count, tolerance in enumerate(TOLERANCES)
-    }
-    print(ig.compare(results))
-    log10_evidences = [result.log_evidence.value / np.log(10) for result in results.values()]
-    plot(log10_evidences, sys.argv[1] if len(sys.argv) > 1 else "exoplanets.png")
+    evidences = []
+    for count, tolerance in enumerate(TOLERANCES):
+        try:
+            evidences.append(ig.fit(model(count), tolerance=tolerance, rng=0).log_evidence)
+            print(f"{count} planets: {evidences[-1]}")
+        except ig.UnreliableError as refusal:
+            evidences.append(refusal.result.log_integral)
+            print(f"{count} planets: {refusal}")
+    plot(
+        [evidence.value for evidence in evidences],
+        [np.isfinite(evidence.error) for evidence in evidences],
+        sys.argv[1] if len(sys.argv) > 1 else "exoplanets.png",
+    )
