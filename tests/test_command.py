@@ -100,7 +100,8 @@ def test_an_interrupted_fit_resumes_from_its_checkpoint(run):
     # A job that a shell starts in the background ignores the signal.
     heed = "signal.signal(signal.SIGINT, signal.default_int_handler)"
     Path("stops.py").write_text(
-        f"import os, signal; CALLS = []; {heed}\n" + MODEL.replace("    return", f"    {stop}\n    return")
+        f"import os, signal; CALLS = []; {heed}\n"
+        + MODEL.replace("    return", f"    {stop}\n    return")
     )
     stopped = process("fit stops.py --seed 5 --checkpoint calls --out free")
     assert (stopped.returncode, stopped.stderr) == (130, "integrand: interrupted\n")

@@ -10,6 +10,7 @@ import integrand as ig
 from benchmarks.problems.generated.mixtures import allocations
 from integrand.engine.explore import explore
 from integrand.engine.folding.folded import Folded
+from integrand.numerics.climb import Summits
 from integrand.run.target import Target
 
 Y = np.array([-6.2, -5.7, -6.5, 0.3, -0.4, 0.1, 5.9, 6.6])
@@ -138,3 +139,20 @@ def test_the_gradient_of_a_folded_density(kind):
     z, step = 0.3 * np.random.default_rng(0).normal(size=(30, 2)), 1e-6 * np.eye(2)
     differences = np.transpose([(fold(z + h) - fold(z - h)) / 2e-6 for h in step])
     assert fold.with_gradient(z)[1] == pytest.approx(differences, rel=1e-3, abs=1e-3)
+
+
+def test_a_mode_that_the_fold_cuts_in_two_keeps_both_pieces():
+    # The two entries of each lighter mode are equally far from one entry of the heavier.
+    centres = np.array([[0, 3], [3, 0], [-1, 1], [1, -1], [2, 4], [4, 2]])
+    shares = np.array([3, 3, 1, 1, 1, 1]) / 10
+
+    def log_density(x):
+        return special.logsumexp(stats.norm.logpdf(x[:, None], centres, 0.05).sum(2), 1, shares)
+
+    model = ig.Model(log_density, {"x": ig.real(2)}, vectorized=True)
+    peaks = Summits(
+        centres[::2], np.zeros(3), np.tile(0.05 * np.eye(2), (3, 1, 1)), np.ones(3, bool)
+    )
+    pieces = fold_of(model).pieces(peaks, np.random.default_rng(0))
+    assert len(np.unique(pieces.round(), axis=0)) == 4
+    assert is_near(ig.fit(model, rng=0).log_integral, 0)

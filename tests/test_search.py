@@ -8,6 +8,8 @@ import integrand as ig
 from benchmarks.harness import build_model
 from benchmarks.problems.generated import generate
 from examples import exoplanets
+from integrand.engine.ripples import Ripples
+from integrand.engine.search import Search
 from integrand.numerics.leap import leap
 from integrand.run.target import Target
 
@@ -74,3 +76,18 @@ def test_the_mirror_image_of_a_peak_on_a_thin_ridge_is_found():
     result = ig.fit(build_model(problem), rng=8059)
     assert abs(result.log_evidence.value - problem.log_evidence) < 4 * result.log_evidence.error
     assert all(abs(mode.share.value - 0.5) < 4 * mode.share.error for mode in result.modes[:2])
+
+
+def test_a_scan_from_an_alias_finds_the_true_period():
+    target, rng = Target(exoplanets.model(1)), np.random.default_rng(0)
+    alias = {"offset": 0, "jitter": 2, "period": 47.1, "amplitude": 2, "eccentricity": 0.2}
+    start, search = target.space.locate(alias, np.zeros(7)), Search(target)
+    starts = start + np.outer(np.linspace(-1, 1, 4), np.eye(7)[6])
+    with np.errstate(all="ignore"):
+        search.climb_from(starts, target(starts))
+        before = target.space.values(search.relevant.points[:1])["period"]
+        Ripples(search, rng.standard_normal((512, 7)), rng).follow(0)
+    assert (
+        abs(before - 42) > 2
+        and abs(target.space.values(search.relevant.points[:1])["period"] - 42) < 0.2
+    )

@@ -90,9 +90,10 @@ def explore(
     survey, starts, heights = search_modes(target, n_starts, hints, rng)
     search = survey.search
     is_rugged = len(search.peaks) > len(search.relevant) or survey.rippling
-    if folds and (fold := folded(target, search.relevant, rng)):
-        peaks, anew = search.relevant, Search(fold, ~target.space.is_bare)
-        if anew.climb_from(*fold.fold(peaks.points, peaks.heights)):
+    if folds and (fold := folded(target, search.sound, rng)):
+        points, anew = fold.pieces(search.relevant, rng), Search(fold, ~target.space.is_bare)
+        rows = np.isfinite(found := fold(points))
+        if rows.any() and anew.climb_from(points[rows], found[rows]):
             target, search, survey = fold, anew, replace(survey, search=anew)
             starts, heights = fold.fold(starts, heights, rng)
     is_plain = not is_rugged and len(search.peaks) == 1 and search.peaks.arrived[0]
@@ -108,7 +109,7 @@ def explore(
     particles = int(max(effort, 0.5) * np.clip(10 * target.dim, 128, 320))
     source = survey.source
     if survey.rippling:
-        source = pinned(source, search.relevant[:1], survey.rippling)
+        source = pinned(source, search.sound[:1], survey.rippling)
         starts = source.draw(len(starts), rng)
         heights = target(starts)
     cloud = temper(target, source, starts, heights, particles, rng)

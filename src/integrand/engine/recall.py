@@ -12,14 +12,12 @@ from integrand.engine.regions import laplace_shares
 from integrand.engine.search import as_mixture
 from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
-from integrand.numerics.weights import resample, weighted_quantile
+from integrand.numerics.weights import weighted_quantile
 from integrand.records import Array
 
 # Points of the posterior are typical down to the density below which this share of it lies.
 TYPICAL = 0.002
 MOST_SUSPECTS = 8
-# This many points of a folded posterior are relabelled, and the least covered few are evaluated.
-TWINNED, MOST_TWINS = 2000, 32
 # Coordinates of a uniform prior beyond the first are near its edge, and the second is at its edge.
 NEAR_EDGE, AT_EDGE = 1.5, 2.5
 # A mode is starved if it has less than this share of the mass that Laplace's formula gives it.
@@ -46,13 +44,7 @@ class Sightings:
         typical = weighted_quantile(pool.log_density, pool.weights, np.array(TYPICAL))
         images = self._across_edges(pool.points[pool.log_density >= typical])
         if isinstance(self.target, Folded):
-            twins = self.target.twins(
-                pool.points[resample(pool.weights, TWINNED, self.rng)], self.rng
-            )
-            if len(twins):
-                images = np.vstack(
-                    [images, twins[np.argsort(proposal.log_density(twins))[:MOST_TWINS]]]
-                )
+            images = np.vstack([images, self.target.twins(proposal, self.rng)])
         points = np.vstack([self.points, images])
         heights = np.concatenate([self.heights, self.target(images)])
         excess = heights - proposal.log_density(points) - pool.log_integral

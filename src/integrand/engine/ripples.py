@@ -32,9 +32,9 @@ MOST_AXES = 6
 FURTHER_LINES = 2
 # Those take every other point of a line that has more than this many.
 THINNED = 256
-# Each line's turns are taken in waves that end at these ranks, and the better half are climbed.
+# Each line's turns are taken in waves that end at these ranks, and the best third are climbed.
 # Another wave follows if the last found this share of the peaks' mass.
-LEADS_PER_LINE = (0, 4, 10, 22, 46)
+LEADS_PER_LINE = (0, 8, 18, 34, 64)
 WORTH_A_WAVE = 0.002
 # No wave starts once they have cost this many times what the lines did.
 WAVE_CALLS = 3
@@ -133,7 +133,7 @@ class Ripples:
                 return
             points, heights = self._settle(np.vstack(leads), axes)
             best, known = (
-                np.argsort(-heights)[: np.isfinite(heights).sum() // 2 + 1],
+                np.argsort(-heights)[: len(heights) // 3 + 1],
                 search.peaks.heights,
             )
             search.climb_from(points[best], heights[best])
@@ -228,16 +228,13 @@ def _unresolved(line: _Line) -> Array:
 def _outstanding(line: _Line) -> Array:
     """The highest turn, and then the others by how far they stand from their neighbours.
 
-    A deep trough counts too. It is a crest at other values of the other coordinates.
+    A deep trough counts too. It is a crest at other values of the other coordinates. Nor are
+    neighbours passed over, since an alias stands right beside the true peak.
     """
     heights = line.heights[line.turns]
     if len(heights) < 2:
         return line.turns
     steps = np.abs(np.diff(np.pad(heights, 1, "reflect")))
-    relief = np.minimum(steps[:-1], steps[1:])
-    chosen: list[int] = []
+    relief = steps[:-1] + steps[1:]
     relief[heights.argmax()] = np.inf
-    while len(chosen) < LEADS_PER_LINE[-1] and relief.max() > 0:
-        chosen.append(top := int(relief.argmax()))
-        relief[max(top - 1, 0) : top + 2] = 0
-    return line.turns[chosen]
+    return line.turns[np.argsort(-relief)]

@@ -55,6 +55,13 @@ class Search:
         return self.peaks[order[is_high | (masses[order] >= masses.max() - RELEVANT)]]
 
     @property
+    def sound(self) -> Summits:
+        """The relevant peaks, less the rough ones that owe their place to a guessed width."""
+        peaks = self.relevant
+        floor = peaks.heights[peaks.arrived].max(initial=-np.inf) - RELEVANT
+        return peaks[peaks.arrived | (peaks.heights > floor)]
+
+    @property
     def modes(self) -> Summits:
         """One summit for each basin that a valley parts from the others."""
         return self.peaks[self._is_mode]

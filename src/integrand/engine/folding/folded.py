@@ -18,6 +18,10 @@ from integrand.run.target import Target
 
 # With more labellings than this, a result lists only one of each mode.
 MOST_COPIES = 120
+# A peak's pieces are sought among this many draws, this many times as wide as it is.
+PIECE_DRAWS, REACH, MOST_PIECES = 64, 1.3, 4
+# This many draws are relabelled, and the least covered few are worth a call.
+TWINNED, MOST_TWINS = 2000, 32
 
 
 class Folded(Target):
@@ -57,15 +61,32 @@ class Folded(Target):
         z = self.turning.forward(points.T)[0].T
         return z, np.fmax(log_density + self._unturn(z)[1], -np.inf)
 
-    def twins(self, z: Array, rng: np.random.Generator) -> Array:
-        """Other labellings of some of these points, as often as they hold mass of their own."""
+    def pieces(self, peaks: Summits, rng: np.random.Generator) -> Array:
+        """A point of each piece of these peaks of the whole. The fold may cut a peak in several."""
+        points = peaks.points
+        if self.labels:
+            noise = REACH * rng.standard_normal((len(peaks), PIECE_DRAWS, self.dim))
+            noise[:, 0] = 0
+            draws = points[:, None] + noise @ peaks.factors.mT
+            orders = self.labels.orders(np.concatenate(draws)).reshape(*draws.shape[:2], -1)
+            firsts = [np.unique(own, axis=0, return_index=True)[1] for own in orders]
+            points = np.vstack(
+                [own[np.sort(rows)[:MOST_PIECES]] for own, rows in zip(draws, firsts, strict=True)]
+            )
+        return self.fold(points, np.zeros(len(points)))[0]
+
+    def twins(self, proposal: Mixture, rng: np.random.Generator) -> Array:
+        """Other labellings of a proposal's typical draws, of those that it covers least."""
         if not self.labels:
+            return np.empty((0, self.dim))
+        z = proposal.draw(TWINNED, rng)
+        log_cover, points = proposal.log_density(z), self._unturn(z)[0]
+        orders = self.labels.orders(points, rng)
+        rows = np.any(np.diff(orders) < 0, axis=1) & (log_cover > np.nanquantile(log_cover, 0.3))
+        if not rows.any():
             return z[:0]
-        points = self._unturn(z)[0]
-        has_twin = np.any(np.diff(orders := self.labels.orders(points, rng)) < 0, axis=1)
-        return self.turning.forward(self.labels.exchange.relabel(points, orders)[0][has_twin].T)[
-            0
-        ].T
+        twins = self.turning.forward(self.labels.exchange.relabel(points, orders)[0][rows].T)[0].T
+        return twins[np.argsort(proposal.log_density(twins) - log_cover[rows])[:MOST_TWINS]]
 
     def unfolded(self, outcome: Outcome) -> Outcome:
         """An outcome of this target, as one of the whole."""
