@@ -36,6 +36,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.latent
 	$(BIN)/python -m benchmarks.parallel
 	$(BIN)/python -m benchmarks.priors
+	$(BIN)/python -m benchmarks.planets --planets 1 2
 	$(BIN)/python -m benchmarks.wide
 
 calibrate: .venv/core
