@@ -65,9 +65,9 @@ def test_a_frequency_whose_basin_no_start_would_hit_is_found(seed):
 
 def test_one_planet():
     # By `benchmarks.planets.reference`, which integrates the linear terms exactly.
-    result = ig.fit(exoplanets.model(1), rng=0)
-    assert abs(result.log_evidence.value + 445.949) < 4 * result.log_evidence.error
-    assert result.calls < 100_000
+    results = [ig.fit(exoplanets.model(1), rng=seed) for seed in range(3)]
+    assert all(abs(r.log_evidence.value + 445.949) < 4 * r.log_evidence.error for r in results)
+    assert np.median([result.calls for result in results]) < 100_000
 
 
 def test_the_mirror_image_of_a_peak_on_a_thin_ridge_is_found():
