@@ -18,8 +18,8 @@ from integrand.api.quantities import Quantity
 from integrand.api.running import Seed, require_count, require_positive, running
 from integrand.engine import expectation
 from integrand.engine.expectation import Basis, Figures
+from integrand.engine.limits import MAX_DIMENSION
 from integrand.engine.refine import refined
-from integrand.engine.wide.pipeline import MAX_DIMENSION
 from integrand.engine.wide.refine import refined_in_blocks
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
 from integrand.model.density import join_entries

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from integrand.engine.wide.pipeline import MAX_DIMENSION, MAX_WIDE_DIMENSION
+from integrand.engine.limits import MAX_DIMENSION, MAX_WIDE_DIMENSION
 from integrand.errors import ModelError, OptionError, UnreliableError
 from integrand.latent.marginal import MarginalModel
 from integrand.model.joint import JointSpace

@@ -12,9 +12,10 @@ from integrand.engine.explore import explore
 from integrand.engine.folding.folded import Folded
 from integrand.engine.goal import Goal
 from integrand.engine.importance import METHOD, importance_route
+from integrand.engine.limits import MAX_DIMENSION
 from integrand.engine.recall import Sightings
 from integrand.engine.search import as_mixture
-from integrand.engine.wide.pipeline import MAX_DIMENSION, integrate_wide
+from integrand.engine.wide.pipeline import integrate_wide
 from integrand.errors import ModelError
 from integrand.numerics import clusters
 from integrand.numerics.weights import normalised, resample

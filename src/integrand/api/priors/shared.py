@@ -15,7 +15,7 @@ import numpy as np
 
 from integrand.api.evidence import ERRORS_ALLOWED, integral_of_prior, log_chance, takes_only
 from integrand.api.result import Result, quietly
-from integrand.engine.wide.pipeline import MAX_DIMENSION
+from integrand.engine.limits import MAX_DIMENSION
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.latent.marginal import MarginalModel
 from integrand.model.context import ImproperPrior

@@ -10,6 +10,7 @@ from integrand.engine.audit import ceiling_for
 from integrand.engine.estimate import Sampler
 from integrand.engine.goal import Goal
 from integrand.engine.importance import sampled
+from integrand.engine.limits import MAX_DIMENSION
 from integrand.engine.wide.audit import audit, fallen_in
 from integrand.engine.wide.frame import TAIL_SHARE
 from integrand.engine.wide.ladder import MOST_ENTRIES, ladder_route
@@ -19,11 +20,6 @@ from integrand.errors import ModelError
 from integrand.records import Array, Outcome
 from integrand.run.target import Target
 
-# The other route holds a dense matrix for each climber and component, and without gradients a
-# Hessian costs the dimension squared.
-MAX_DIMENSION = 300
-# This route holds a few dense matrices, whose factorisations cost the dimension cubed.
-MAX_WIDE_DIMENSION = 3000
 # Beyond this variance of the log weights, chains are cheaper than weights, and the audit fails.
 MOST_VARIANCE = 1.0
 METHOD = "importance sampling with a normal fitted to gradients"
