@@ -38,6 +38,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.priors
 	$(BIN)/python -m benchmarks.planets --planets 1 2
 	$(BIN)/python -m benchmarks.wide
+	$(BIN)/python -m benchmarks.features.calls
 
 calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration

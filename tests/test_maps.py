@@ -57,3 +57,59 @@ def test_the_map_continues_past_the_quantile_function(prior, z):
         assert space.invert(values)[1, 0] == pytest.approx(z)
     low, x, high = values["x"]
     assert log_weight[1] == pytest.approx(prior.logpdf(x) + np.log((high - low) / 2e-4), abs=1e-5)
+
+
+TABULATED = {
+    "many decades": stats.loguniform(1e-10, 1e10),
+    "steep at zero": stats.gamma(0.1),
+    "steep at both ends": stats.beta(0.3, 0.3),
+    "heavy": stats.t(0.5),
+    "a kink": stats.laplace_asymmetric(2),
+    "a gap": stats.rv_histogram(([1, 0, 3], [0, 1, 2, 3]), density=True)(),
+    "a thin spike": stats.rv_histogram(([1, 1e-6, 1], [0, 1, 1 + 1e-9, 3]), density=False)(),
+    "far from zero": stats.truncnorm(-1, 1, 2_450_000, 0.1),
+    "bounded above": stats.weibull_max(0.3),
+    "unlike entries": stats.invgamma([0.5, 3, 400]),
+    "like entries": stats.lognorm(np.full((2, 2), 3), scale=1e-8),
+}
+
+
+@pytest.mark.parametrize("name", TABULATED)
+def test_a_table_gives_scipys_quantiles(name):
+    prior = TABULATED[name]
+    shape = np.shape(prior.median())
+    z = np.linspace(-6, 6, 1999).reshape(-1, *[1] * len(shape)) + np.zeros(shape)
+
+    def quantile(z):
+        return np.where(z > 3, prior.isf(stats.norm.sf(z)), prior.ppf(stats.norm.cdf(z)))
+
+    x = ig.Model(lambda: 0.0, {"x": prior}).space().values(z.reshape(len(z), -1))["x"]
+    # A piece is checked to 1e-9 at two points, and may miss by a few times that between them.
+    rounding = 2e-15 * np.abs(x)
+    assert np.all((quantile(z - 1e-8) - rounding <= x) & (x <= quantile(z + 1e-8) + rounding))
+
+
+def test_parameters_that_share_a_map_keep_their_own_values_and_gradients():
+    priors = EVERY_KIND | {name: TABULATED[name] for name in ("a kink", "like entries")}
+    whole = ig.Model(lambda: 0.0, priors).space()
+    z = np.random.default_rng(0).normal(size=(12, whole.dim)) * np.repeat([1, 5], 6)[:, None]
+    with np.errstate(all="ignore"):
+        (values, log_weight), total = whole.transform(z), 0
+        slopes = {name: np.cos(np.arange(x.size)).reshape(x.shape) for name, x in values.items()}
+        gradient = whole.pull_back(z, slopes)
+        assert list(values) == list(priors)
+        for name, parameter, columns in whole.blocks():
+            alone = ig.Model(lambda: 0.0, {name: parameter}).space()
+            own, own_weight = alone.transform(z[:, columns])
+            np.testing.assert_allclose(values[name], own[name], rtol=1e-12, strict=True)
+            expected = alone.pull_back(z[:, columns], slopes)
+            np.testing.assert_allclose(gradient[:, columns], expected, rtol=1e-6, atol=1e-6)
+            total += own_weight
+    assert np.isfinite(log_weight).sum() > 6
+    np.testing.assert_allclose(log_weight, total, rtol=1e-12)
+
+
+def test_a_beta_prior_is_right_where_scipys_quantile_fails():
+    prior, z = stats.beta(0.5, b=[2, 3], scale=4), np.tile(np.linspace(-6, -5, 21)[:, None], 2)
+    x = ig.Model(lambda: 0.0, {"x": prior}).space().values(z)["x"]
+    np.testing.assert_allclose(prior.cdf(x), stats.norm.cdf(z), rtol=1e-8)

@@ -13,7 +13,7 @@ from integrand.errors import ModelError
 from integrand.model import multivariate
 from integrand.model.parameter import Bare, Parameter
 from integrand.model.supports import Box, Support
-from integrand.model.univariate import Law, Normal, Uniform, Univariate
+from integrand.model.univariate import Law, Normal, Uniform, Univariate, from_frozen
 
 # SciPy does not export the classes of its frozen multivariate distributions.
 MULTIVARIATE: dict[str, Callable[[Any], Parameter]] = {
@@ -79,7 +79,7 @@ def _univariate(name: str, prior: Any) -> Parameter:
         return Univariate(
             Law(prior.icdf, prior.iccdf, prior.cdf, prior.ccdf, prior.logpdf), support
         )
-    return multivariate.from_frozen(prior)
+    return from_frozen(prior)
 
 
 def as_plain(prior: Parameter) -> dict[str, Any] | None:

@@ -48,10 +48,10 @@ class UserFunction:
 
     def returns(self, values: Values, count: int) -> list[Any]:
         """What the function returns for each point or, if vectorised, each part of the batch."""
-        # Copies, so that a function may change its arguments.
         if not self.vectorized:
-            columns = {name: values[name].copy() for name in self.names}
-            return [self._at_point(columns, values, row) for row in range(count)]
+            return self._at_points(values, count)
+        if count <= MAX_BATCH:
+            return [self._on_batch(values)]
         starts = range(0, count, MAX_BATCH)
         return [
             self._on_batch({k: v[at : at + MAX_BATCH] for k, v in values.items()}) for at in starts
@@ -83,18 +83,24 @@ class UserFunction:
                 )
         return np.concatenate(parts, dtype=float)
 
-    def _at_point(self, columns: Values, values: Values, row: int) -> Any:
-        try:
-            return self.function(**{name: column[row] for name, column in columns.items()})
-        except OverflowError:  # The math module raises where NumPy gives inf or NaN.
-            return np.nan
-        except Exception as failure:
-            failure.add_note(f"Raised by {self.role} at {describe(point_of(values, row))}.")
-            raise
+    def _at_points(self, values: Values, count: int) -> list[Any]:
+        function, names, returns = self.function, self.names, list[Any]()
+        # Copies, here and in a batch, so that a function may change its arguments.
+        rows = zip(*(values[name].copy() for name in names), strict=True) if names else [()] * count
+        for row in rows:
+            try:
+                returns.append(function(**dict(zip(names, row))))  # noqa: B905 (strict is slower)
+            except OverflowError:  # The math module raises where NumPy gives inf or NaN.
+                returns.append(np.nan)
+            except Exception as failure:
+                where = describe(point_of(values, len(returns)))
+                failure.add_note(f"Raised by {self.role} at {where}.")
+                raise
+        return returns
 
     def _on_batch(self, values: Values) -> Any:
         try:
-            return self._call(values, slice(None))
+            return self._call(values)
         except Exception as failure:
             row, count = self._first_failure(values), len(values[self.names[0]])
             where = "" if row is None else f", and alone at {describe(point_of(values, row))}"
@@ -106,15 +112,15 @@ class UserFunction:
                 )
             raise
 
-    def _call(self, values: Values, rows: slice) -> Any:
-        return self.function(**{name: values[name][rows].copy() for name in self.names})
+    def _call(self, values: Values) -> Any:
+        return self.function(**{name: values[name].copy() for name in self.names})
 
     def _first_failure(self, values: Values) -> int | None:
         """Bisect a failing batch for a point that fails by itself."""
 
         def fails(start: int, stop: int) -> bool:
             try:
-                self._call(values, slice(start, stop))
+                self._call({name: values[name][start:stop] for name in self.names})
             except Exception:  # noqa: BLE001 (the first failure is the one that is raised)
                 return True
             return False

@@ -9,16 +9,9 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from integrand.model.parameter import Parameter, log_standard_normal
-from integrand.model.supports import SMALLEST, Box, Covariance, Simplex, cholesky_or_nan
-from integrand.model.univariate import Law, Normal, Univariate
+from integrand.model.supports import SMALLEST, Covariance, Simplex, cholesky_or_nan
+from integrand.model.univariate import Normal, from_frozen
 from integrand.records import Array
-
-
-def from_frozen(frozen: Any) -> Univariate:
-    """A prior from a frozen distribution of `scipy.stats`."""
-    low, high = frozen.support()
-    law = Law(frozen.ppf, frozen.isf, frozen.cdf, frozen.sf, frozen.logpdf)
-    return Univariate(law, Box(low, high, np.shape(low)))
 
 
 class _Assembled(Parameter):

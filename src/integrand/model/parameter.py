@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from integrand.model.supports import Box, Support
+from integrand.model.supports import Box, Support, joined_box, real
 from integrand.records import Array
+
+Joiner: TypeAlias = Callable[[Sequence[Any]], "Parameter"]
+
+LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 class Parameter(ABC):
@@ -40,6 +46,11 @@ class Parameter(ABC):
     def is_elementwise(self) -> bool:
         """Whether each entry depends on one coordinate alone."""
         return False
+
+    @property
+    def joiner(self) -> Joiner | None:
+        """What makes one vector of all parameters of this kind, so that they are mapped at once."""
+        return None
 
     @property
     def slope(self) -> Array | None:
@@ -78,11 +89,25 @@ class Bare(Parameter):
         return isinstance(self.support, Box)
 
     @property
+    def joiner(self) -> Joiner | None:
+        if not isinstance(self.support, Box):
+            return None
+        return _joined_real if self.support.is_real else _joined_bounded
+
+    @property
     def slope(self) -> Array | None:
         is_real = isinstance(self.support, Box) and self.support.is_real
         return np.ones(self.support.size) if is_real else None
 
 
+def _joined_bounded(members: Sequence[Any]) -> Bare:
+    return Bare(joined_box([each.support for each in members]))
+
+
+def _joined_real(members: Sequence[Bare]) -> Bare:
+    return Bare(real(sum(each.support.size for each in members)))
+
+
 def log_standard_normal(z: Array) -> Array:
     """The log density of each entry."""
-    return -0.5 * (z * z + np.log(2 * np.pi))
+    return -0.5 * (z * z + LOG_TWO_PI)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,6 +43,14 @@ def describe(point: Mapping[str, Any]) -> str:
     return ", ".join(entries) or "no parameters"
 
 
+class _Group(NamedTuple):
+    """Parameters that one map serves, since a small batch costs the same at any width."""
+
+    parameter: Parameter
+    columns: slice | Array
+    members: dict[str, Any]  # the index that picks each one from the values of `parameter`
+
+
 class Space:
     """Maps points (n, dim) in standard coordinates to named values, and back."""
 
@@ -70,10 +79,13 @@ class Space:
 
     def transform(self, z: Array) -> tuple[Values, Array]:
         """The values, and the log of the declared priors times the Jacobian on `scale`."""
-        values, log_weight = {}, np.zeros(len(z))
-        for name, parameter, columns in self.blocks():
-            values[name], terms = self._transform(parameter, z[:, columns])
+        values: dict[str, Any] = dict.fromkeys(self.parameters)
+        log_weight = np.zeros(len(z))
+        for parameter, columns, members in self._groups:
+            x, terms = self._transform(parameter, z[:, columns])
             log_weight += terms.sum(1)
+            for name, index in members.items():
+                values[name] = x[index]
         return values, log_weight
 
     def values(self, z: Array) -> Values:
@@ -106,8 +118,9 @@ class Space:
     def pull_back(self, z: Array, gradients: Values) -> Array:
         """The gradient in z of the log weight plus a function that has these gradients."""
         total = np.empty_like(z)
-        for name, parameter, columns in self.blocks():
-            block, outer = z[:, columns], gradients[name].reshape(len(z), -1)
+        for parameter, columns, members in self._groups:
+            block = z[:, columns]
+            outer = np.concatenate([gradients[name].reshape(len(z), -1) for name in members], 1)
             if (slope := parameter.slope) is not None:
                 total[:, columns] = outer * slope - block * parameter.has_prior
                 continue
@@ -119,11 +132,19 @@ class Space:
             for step in MAP_STEP * (
                 np.ones((1, size)) if parameter.is_elementwise else np.eye(size)
             ):
-                x, terms = self._transform(parameter, np.vstack([block + step, block - step]))
-                rise, gain = (np.subtract(*np.split(a.reshape(len(x), -1), 2)) for a in (x, terms))
+                x, terms = self._transform(parameter, np.concatenate([block + step, block - step]))
+                x, terms = x.reshape(2, len(z), -1), terms.reshape(2, len(z), -1)
+                rise, gain = x[0] - x[1], terms[0] - terms[1]
                 slopes.append((outer * rise).sum(axis) + gain.sum(axis))
             total[:, columns] = np.column_stack(slopes) / (2 * MAP_STEP)
         return total
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        kinds: dict[object, list[tuple[str, Parameter, slice]]] = {}
+        for name, parameter, columns in self.blocks():
+            kinds.setdefault(parameter.joiner or name, []).append((name, parameter, columns))
+        return [_grouped(blocks) for blocks in kinds.values()]
 
     def _transform(self, parameter: Parameter, z: Array) -> tuple[Array, Array]:
         x, terms = parameter.transform(z)
@@ -134,6 +155,26 @@ class Space:
             jacobian = parameter.support.constrain(parameter.support.unconstrain(x))[1]
             terms = terms + (jacobian if parameter.is_elementwise else jacobian.sum(1)[:, None])
         return x, terms
+
+
+def _grouped(blocks: list[tuple[str, Parameter, slice]]) -> _Group:
+    name, first, columns = blocks[0]
+    if len(blocks) == 1 or first.joiner is None:
+        return _Group(first, columns, {name: ...})
+    members: dict[str, Any] = {}
+    start = 0
+    for name, parameter, _ in blocks:
+        size, shape = parameter.support.size, parameter.support.shape
+        inside = (
+            slice(start, start + size)
+            if len(shape) == 1
+            else start + np.arange(size).reshape(shape)
+        )
+        members[name], start = (slice(None), inside if shape else start), start + size
+    joined = first.joiner([parameter for _, parameter, _ in blocks])
+    if blocks[-1][2].stop == columns.start + start:  # A slice saves a copy of each batch.
+        return _Group(joined, slice(columns.start, columns.start + start), members)
+    return _Group(joined, np.r_[tuple(columns for _, _, columns in blocks)], members)
 
 
 def shaped(name: str, value: Any, parameter: Parameter) -> Array:

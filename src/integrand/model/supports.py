@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,22 +62,26 @@ class Box(Support):
         flat, u = u.shape, u.reshape(len(u), *self.shape)
         if self.is_real:
             return u, np.zeros(flat)
-        both, width = self._below & self._above, self.high - self.low
-        x = np.select(
-            [both, self._below, self._above],
-            [self.low + width * special.expit(u), self.low + np.exp(u), self.high - np.exp(u)],
-            u,
-        )
-        logistic = np.log(width) + special.log_expit(u) + special.log_expit(-u)
-        log_jacobian = np.where(both, logistic, u * (self._below | self._above))
+        outward = np.exp(u)
+        x = np.where(self._below, self.low + outward, np.where(self._above, self.high - outward, u))
+        log_jacobian = u * (self._below | self._above)
+        if (both := self._below & self._above).any():
+            width = self.high - self.low
+            x = np.where(both, self.low + width * special.expit(u), x)
+            logistic = np.log(width) + special.log_expit(u) + special.log_expit(-u)
+            log_jacobian = np.where(both, logistic, log_jacobian)
         return self.inside(x), log_jacobian.reshape(flat)
 
     def unconstrain(self, x: Array) -> Array:
         up, down = np.log(x - self.low), np.log(self.high - x)
-        u = np.select(
-            [self._below & self._above, self._below, self._above], [up - down, up, down], x
-        )
-        return u.reshape(len(x), self.size)
+        one_sided = np.where(self._below, up, np.where(self._above, down, x))
+        return np.where(self._below & self._above, up - down, one_sided).reshape(len(x), self.size)
+
+
+def joined_box(boxes: Sequence[Box]) -> Box:
+    """The entries of them all, as one vector."""
+    low = np.concatenate([box.low for box in boxes], axis=None)
+    return Box(low, np.concatenate([box.high for box in boxes], axis=None), low.shape)
 
 
 class Ordered(Support):

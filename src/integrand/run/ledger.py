@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -83,6 +83,11 @@ class Ledger:
     def call(self, density: Density, points: Array, batch: Batch) -> Array:
         """The table of a batch: from the checkpoint where it has one, and otherwise computed."""
         first, checkpoint = self.calls, self.checkpoint
+        is_plain = checkpoint is None and self.pool is None and not self._is_timed
+        if is_plain and 0 < batch.count <= self._piece_size(density):  # at half of the cost
+            table = np.array(self._clocked(tabulate, density, batch), float)
+            self._count(batch.count)
+            return table
         table, missing = np.empty((batch.count, batch.width)), np.arange(batch.count)
         if checkpoint is not None:
 
@@ -99,8 +104,7 @@ class Ledger:
                 table[rows] = found
                 if checkpoint is not None and len(rows):
                     checkpoint.keep(first + rows, points[rows], found)
-                self.calls += len(rows)
-                self.progress.show(self.calls, self._seconds_for)
+                self._count(len(rows))
                 if self.calls < first + batch.count:
                     self._require_time()
         if (pool := self._pool_for(density)) and len(missing) == batch.count:
@@ -152,11 +156,21 @@ class Ledger:
         # Watching the time after each point costs some microseconds, so it needs a reason.
         work = tabulate_for_a_spell if self.checkpoint or self._is_timed else tabulate
         while len(rows):
-            piece, started = batch[rows[: self._piece_size(density)]], time.monotonic()
-            table = work(density, piece)
-            self.clock.record(len(table), time.monotonic() - started)
+            table = self._clocked(work, density, batch[rows[: self._piece_size(density)]])
             yield rows[: len(table)], table
             rows = rows[len(table) :]
+
+    def _clocked(
+        self, work: Callable[[Density, Batch], Array], density: Density, batch: Batch
+    ) -> Array:
+        started = time.monotonic()
+        table = work(density, batch)
+        self.clock.record(len(table), time.monotonic() - started)
+        return table
+
+    def _count(self, calls: int) -> None:
+        self.calls += calls
+        self.progress.show(self.calls, self._seconds_for)
 
     def _piece_size(self, density: Density) -> int:
         if density.is_batched:

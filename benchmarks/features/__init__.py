@@ -1,0 +1,1 @@
+"""The time of each feature beside a peer or a floor: `python -m benchmarks.features`."""
