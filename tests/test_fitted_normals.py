@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import integrand as ig
 from benchmarks.problems import classic
-from benchmarks.problems.common import DATA
+from benchmarks.problems.common import DATA, log_trapezoid
 
 PRECISION = np.array([[2.0, 1.6, 0], [1.6, 2, 0.5], [0, 0.5, 3]])
 
@@ -140,3 +140,15 @@ def test_a_row_of_zeros_in_the_design_is_a_constant_site():
 def test_expectation_propagation_refuses_what_it_cannot_use(build, message):
     with pytest.raises(ig.IntegrandError, match=message):
         ig.expectation_propagation(build())
+
+
+def test_many_sites_converge_together():
+    # Each site's own gap is tiny long before the normal has stopped moving.
+    y = np.random.default_rng(0).exponential(size=20_000)
+    model = ig.glm(lambda eta: eta - y * np.exp(eta), {"a": stats.norm()}, np.ones((len(y), 1)))
+    grid = np.linspace(-0.1, 0.1, 401)
+    heights = len(y) * grid - y.sum() * np.exp(grid) + stats.norm.logpdf(grid)
+    found = ig.expectation_propagation(model, check=False, rng=0)
+    # The method's own error falls as one over the number of sites.
+    truth = log_trapezoid(heights, grid)
+    assert found.log_integral.value == pytest.approx(truth, abs=0.5 / len(y))

@@ -10,14 +10,14 @@ import numpy as np
 from scipy import linalg
 
 from integrand.engine.approximation import Approximation
-from integrand.errors import OptionError, UnreliableError
+from integrand.errors import OptionError
 from integrand.model.charts import ScaleChart
 from integrand.model.density import join_entries
 from integrand.model.multivariate import MultivariateNormal
 from integrand.model.sites import Sites
 from integrand.model.univariate import Normal
 from integrand.numerics.bumps import Bumps
-from integrand.numerics.weights import log_sum_exp
+from integrand.numerics.line_moments import line_moments
 from integrand.records import Array, Check, Outcome
 from integrand.run.target import OutOfCalls, Target
 
@@ -25,17 +25,13 @@ MOST_SWEEPS = 300
 # The largest gap between a site's tilted and fitted moments, in standard deviations. The evidence
 # is stationary there, so its own error is the square of this.
 CONVERGED = 1e-4
+# Among many sites each gap is small from the start, so their joint pull must also be below this.
+JOINTLY_CONVERGED = 3e-3
 # A site that a grid cannot resolve, such as one with jumps, leaves gaps of this size.
 GOOD_ENOUGH = 0.02
 # The step is halved after a sweep that undoes this share of the last, and otherwise it recovers.
 REVERSAL, RECOVERY = 0.5, 1.2
 SHORTEST_STEP = 1e-3
-# The grid of a site covers its tilted density down to this many nats below the top.
-DEPTH = 25.0
-REACH = 12.0
-FEWEST_INTERVALS, MOST_INTERVALS = 32, 1024
-MOST_ZOOMS = 40
-BISECTIONS = 24
 GRID_ERROR, ROUGH_GRID_ERROR = 1e-5, 0.05
 
 
@@ -82,11 +78,14 @@ def expectation_propagation(target: Target, damping: float, rng: np.random.Gener
         # A pull that undoes the last one means an overshoot.
         is_reversed = np.vdot(pulls, before) < -REVERSAL * np.vdot(before, before)
         step, before = step / 2 if is_reversed else min(RECOVERY * step, 1 - damping), pulls
-        if (gaps[-1] < CONVERGED and allowed == GRID_ERROR) or step < SHORTEST_STEP:
-            break
         change = np.array(
             [means / variances - fit.means / fit.variances, 1 / variances - 1 / fit.variances]
         )
+        is_matched = gaps[-1] < CONVERGED and allowed == GRID_ERROR
+        if is_matched and _joint_pull(loadings, fit, change) < JOINTLY_CONVERGED:
+            break
+        if step < SHORTEST_STEP:
+            break
         while (fit := _fitted(loadings, natural + step * change)) is None:
             step /= 2
         natural += step * change
@@ -143,58 +142,18 @@ def _fitted(loadings: Array, natural: Array) -> _Fit | None:
 def _tilted(
     log_sites: Callable[[Array], Array], fit: _Fit, allowed: float
 ) -> tuple[Array, Array, Array]:
-    """The log mass, mean and variance of each site times its cavity, by the trapezoid rule."""
+    """The log mass, mean and variance of each site times its cavity."""
+    curvatures = 0.5 / fit.cavity_variances
 
-    def log_tilted(grid: Array) -> Array:
-        return log_sites(grid) - (grid - fit.cavity_means) ** 2 / (2 * fit.cavity_variances)
+    def log_tilted(points: Array) -> Array:
+        return log_sites(points) - curvatures * (points - fit.cavity_means) ** 2
 
-    reach = REACH * np.sqrt(fit.variances)
-    low, high = _window(log_tilted, fit.means - reach, fit.means + reach)
-    intervals = FEWEST_INTERVALS
-    while True:
-        grid = np.linspace(low, high, intervals + 1)
-        terms = log_tilted(grid)
-        terms[[0, -1]] -= np.log(2)
-        log_sums = log_sum_exp(terms)
-        coarseness = np.abs(log_sum_exp(terms[::2]) + np.log(2) - log_sums).max()
-        if coarseness < allowed or intervals >= MOST_INTERVALS:
-            break
-        intervals *= 2
-    weights, spacing = np.exp(terms - log_sums), (high - low) / intervals
-    means = (weights * grid).sum(0)
-    log_masses = log_sums + np.log(spacing / np.sqrt(2 * np.pi * fit.cavity_variances))
-    return log_masses, means, (weights * (grid - means) ** 2).sum(0)
+    log_masses, *moments = line_moments(log_tilted, fit.means, np.sqrt(fit.variances), allowed)
+    return log_masses + np.log(curvatures / np.pi) / 2, moments[0], moments[1]
 
 
-def _window(log_tilted: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:
-    """The ends of each tilted density's mass.
-
-    A grid zooms in or out until it resolves them, so a site may be far narrower than its cavity or
-    far away from it. An end at which the density drops to zero is then placed exactly.
-    """
-    count = FEWEST_INTERVALS
-    for _ in range(MOST_ZOOMS):
-        grid, span = np.linspace(low, high, count + 1), high - low
-        terms = log_tilted(grid)
-        has_mass = terms >= terms.max(0) - DEPTH
-        first, last = has_mass.argmax(0), count - has_mass[::-1].argmax(0)
-        if not np.any((first == 0) | (last == count) | (last - first < count / 4)):
-            break
-        low, high = (
-            np.where(first == 0, low - span, low + span * (first - 1.5) / count),
-            np.where(last == count, high + span, low + span * (last + 1.5) / count),
-        )
-    else:
-        raise UnreliableError(
-            "A site's likelihood is zero, infinite or NaN wherever its predictor was tried. Check "
-            "the data, or use fit."
-        )
-    inner = np.take_along_axis(grid, np.array([first, last]), 0)
-    outer = np.take_along_axis(grid, beyond := np.array([first - 1, last + 1]), 0)
-    is_cliff = np.take_along_axis(terms, beyond, 0) == -np.inf
-    for _ in range(BISECTIONS if is_cliff.any() else 0):
-        middle = (inner + outer) / 2
-        is_zero = log_tilted(middle) == -np.inf
-        inner, outer = np.where(is_zero, inner, middle), np.where(is_zero & is_cliff, middle, outer)
-    low, high = np.where(is_cliff, inner, outer)
-    return low, high
+def _joint_pull(loadings: Array, fit: _Fit, change: Array) -> float:
+    """How far a full update of all sites would move the normal, in its standard deviations."""
+    shift = fit.factor.T @ (loadings.T @ (change[0] - change[1] * fit.means))
+    narrowing = change[1] @ fit.variances / (2 * np.sqrt(len(shift)))
+    return float(np.hypot(np.linalg.norm(shift), narrowing))
