@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 
 import integrand as ig
-from benchmarks.methods.sweep import as_model
+from benchmarks.harness import build_model
 from benchmarks.problems import classic
 from integrand.numerics.smoothing import pareto_smoothed
 from integrand.numerics.weights import normalised
 
 PROBLEM = classic.gamma_poisson()
-MODEL = as_model(PROBLEM)
+MODEL = build_model(PROBLEM)
 POSTERIOR = stats.gamma(23, scale=1 / 6)
 OTHER_PRIOR = ig.Model(MODEL.likelihood, {"rate": stats.uniform(0, 20)})
 
@@ -77,7 +77,7 @@ def test_plain_and_self_normalised_means():
 def test_prior_monte_carlo_owns_up_to_distant_data():
     problem = classic.far_normal()
     for seed in range(5):
-        found = ig.importance(as_model(problem), "prior", rng=seed).log_evidence
+        found = ig.importance(build_model(problem), "prior", rng=seed).log_evidence
         assert found.error == pytest.approx(abs(found.value - problem.log_evidence), abs=0.02)
 
 

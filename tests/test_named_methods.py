@@ -1,14 +1,16 @@
 """What all named methods promise, and the methods that temper."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import integrand as ig
+from benchmarks.harness import PROBLEMS, build_model
 from benchmarks.methods import sweep
-from benchmarks.problems import classic, pitfalls
-
-PROBLEMS = classic.PROBLEMS | pitfalls.PROBLEMS
+from benchmarks.problems import classic
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ def test_no_method_is_silently_wrong_or_needlessly_vague(name):
 
 def test_the_sweep_can_fail():
     problem = classic.gamma_poisson()
-    table = ig.compare_methods(sweep.as_model(problem), methods=["laplace"], rng=0)
+    table = ig.compare_methods(build_model(problem), methods=["laplace"], rng=0)
     table.loc["laplace", "value"] += 0.2
     table.loc["laplace, natural", "error"] = 0.2
     verdicts = sweep.verdicts(problem, table)
@@ -31,7 +33,7 @@ def test_the_sweep_can_fail():
 
 
 def test_table_of_an_expectation():
-    model = sweep.as_model(classic.gamma_poisson())
+    model = build_model(classic.gamma_poisson())
     table = ig.compare_methods(model, "rate", methods=["laplace", "expectation_propagation"], rng=0)
     assert list(table.columns) == ["value", "error", "calls", "seconds", "note"]
     assert table.loc["laplace, natural", "value"] == pytest.approx(22 / 6, abs=1e-4)
@@ -48,7 +50,7 @@ def test_table_of_an_expectation():
 def test_thermodynamic_and_stepping_stones_are_within_their_own_errors(name, reference):
     problem = PROBLEMS[name]()
     result = ig.thermodynamic(
-        sweep.as_model(problem), reference=reference, n_particles=32, check=False, rng=0
+        build_model(problem), reference=reference, n_particles=32, check=False, rng=0
     )
     for own in result.estimates.values():
         assert abs(own.value - problem.log_evidence) < 4 * own.error < 1
@@ -69,11 +71,11 @@ def test_own_error_of_tempering_covers_at_its_stated_rate(method):
 
 def test_ladder_that_the_budget_cannot_pay_for_is_refused():
     with pytest.raises(ig.UnreliableError, match=r"rungs needs [\d,]+ calls"):
-        ig.smc(sweep.as_model(classic.far_normal()), n_particles=10**6, rng=0)
+        ig.smc(build_model(classic.far_normal()), n_particles=10**6, rng=0)
 
 
 def test_error_is_unknown_when_the_reference_runs_out_of_calls():
-    result = ig.laplace(sweep.as_model(classic.gamma_poisson()), max_calls=1200, rng=0)
+    result = ig.laplace(build_model(classic.gamma_poisson()), max_calls=1200, rng=0)
     assert result.log_integral.value == pytest.approx(-11.382, abs=1e-3)
     assert result.log_integral.error == np.inf
     assert "reference failed" in repr(result)
@@ -120,3 +122,18 @@ def test_laplace_of_a_numpyro_hierarchy_is_made_as_the_model_was_written():
     for method in (ig.laplace, ig.quadrature):
         found = method(model, check=False, rng=0).log_evidence.value
         assert found == pytest.approx(truth, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "method", [ig.maximum_likelihood, ig.find_modes, partial(ig.bic, n_obs=10)]
+)
+def test_quadrature_over_latents_that_does_not_settle_is_reported(method):
+    def marginal(log_density):
+        parameters = {"u": ig.real(), "s": ig.real()}
+        return ig.marginalize(ig.Model(lambda u, s: log_density(u) - s**2, parameters), "u")
+
+    with pytest.warns(ig.AccuracyWarning, match="not settled at s=.*109 nodes") as caught:
+        method(marginal(lambda u: -0.75 * np.log1p(u**2)), n_starts=2, rng=0)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        method(marginal(lambda u: -2 * np.logaddexp(u, -u)), n_starts=2, rng=0)

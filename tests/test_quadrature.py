@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import integrand as ig
-from benchmarks.methods.sweep import as_model
+from benchmarks.harness import build_model
 from benchmarks.problems import classic
 from integrand.numerics import rules
 
@@ -36,7 +36,7 @@ def test_adapted_rules_follow_the_data_and_a_fixed_one_owns_up(y, exact, logisti
 
 @pytest.mark.parametrize(("rule", "within"), [("gauss-hermite", 1e-4), ("sparse", 1e-4)])
 def test_pima(rule, within):
-    found = ig.quadrature(as_model(classic.pima()), rule=rule, check=False, rng=0)
+    found = ig.quadrature(build_model(classic.pima()), rule=rule, check=False, rng=0)
     assert found.log_integral.value == pytest.approx(-257.2326, abs=within)
 
 
@@ -80,7 +80,7 @@ def test_overlapping_modes_are_not_counted_twice(rule):
 )
 def test_adaptive_rule_on_ridges_and_cliffs(problem):
     problem = problem()
-    found = ig.quadrature(as_model(problem), rule="adaptive", check=False, rng=0)
+    found = ig.quadrature(build_model(problem), rule="adaptive", check=False, rng=0)
     assert found.log_integral.value == pytest.approx(problem.log_evidence, abs=2e-4)
 
 

@@ -1,5 +1,7 @@
 """`fit` with gradients and many parameters, against exact answers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -167,7 +169,10 @@ def test_a_checkpoint_carries_on_a_run_that_ran_out_of_calls(tmp_path):
     [
         (ig.fit, 3001, lambda x: 1 / 0, "limit is 3,000"),
         (ig.fit, 301, None, "limit is 300 without a gradient"),
-        (ig.laplace, 301, lambda x: 1 / 0, "limit is 300 for this method"),
+        (ig.laplace, 3001, lambda x: 1 / 0, "limit is 3,000"),
+        (ig.laplace, 301, None, "limit is 300 without a gradient"),
+        (partial(ig.laplace, refine=True), 301, lambda x: 1 / 0, "limit is 300 for this method"),
+        (ig.smc, 301, lambda x: 1 / 0, "limit is 300 for this method"),
     ],
 )
 def test_a_model_past_a_limit_is_refused_before_any_call(method, size, gradient, message):

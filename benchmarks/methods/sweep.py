@@ -4,32 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import integrand as ig
-from benchmarks.problems import classic, pitfalls
+from benchmarks.harness import PROBLEMS, build_model, is_right
 from benchmarks.problems.common import Problem
 
-PROBLEMS = classic.PROBLEMS | pitfalls.PROBLEMS
 # A regular problem of at most this many dimensions is small, and there errors must also be tight.
 SMALL = 5
 ALLOWANCE = 0.03
 
 
-def as_model(problem: Problem) -> ig.Model:
-    parameters = {k: ig.real(p) if isinstance(p, int) else p for k, p in problem.priors.items()}
-    log_prior = problem.log_prior and partial(problem.log_prior, np)
-    return ig.Model(
-        partial(problem.log_likelihood, np), parameters, log_prior=log_prior, vectorized=True
-    )
-
-
 def table_for(problem: Problem, seed: int, max_calls: int | None) -> pd.DataFrame:
     """All methods, with a bridge from the resampled draws of another run of `fit`."""
-    model, draws = as_model(problem), None
+    model, draws = build_model(problem), None
     options = {"progress": False, "max_calls": max_calls}
     try:
         flat = ig.fit(model, rng=[seed, 1], **options).draws(2000, rng=seed)
@@ -40,13 +30,13 @@ def table_for(problem: Problem, seed: int, max_calls: int | None) -> pd.DataFram
 
 
 def verdicts(problem: Problem, table: pd.DataFrame) -> dict[str, str]:
-    must_be_tight = problem.kind == "regular" and as_model(problem).space().dim <= SMALL
+    must_be_tight = problem.kind == "regular" and build_model(problem).space().dim <= SMALL
 
     def verdict(value: float, error: float) -> str:
         miss = abs(value - problem.log_evidence)
         if np.isnan(value):
             return "refused"
-        if miss > max(5 * error, ALLOWANCE):
+        if not is_right(miss, error):
             return "WRONG"
         if must_be_tight and error > 3 * miss + ALLOWANCE:
             return "VAGUE"

@@ -15,6 +15,8 @@ from integrand.records import Array, Outcome, Sample
 # These many evenly spread points give a normal's moments and quantiles to about four digits.
 LOG2_POINTS = 13
 LOG2_FEWEST_EACH = 8
+# With many hundreds of parameters there are fewer, since each entry passes through its prior's map.
+MOST_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Approximation:
     def outcome(self, method: str, log_integral: float, rng: np.random.Generator) -> Outcome:
         """An outcome whose sample is of this density. It costs no likelihood calls."""
         bumps = self.bumps
-        each = 2 ** max(LOG2_POINTS - int(np.log2(len(bumps))), LOG2_FEWEST_EACH)
+        log2_points = min(LOG2_POINTS, int(np.log2(MOST_ENTRIES / bumps.dim)))
+        each = 2 ** max(log2_points - int(np.log2(len(bumps))), LOG2_FEWEST_EACH)
         # At the middles of their strata, the points have exactly the right mean.
         uniform = (np.floor(each * sobol(each, bumps.dim + 1, rng)) + 0.5) / each
         points = bumps.around_each(bumps.base_from_uniform(uniform))
@@ -40,11 +43,7 @@ class Approximation:
 
 
 def outcome_of_points(
-    method: str,
-    log_integral: float,
-    points: Array,
-    log_weight: Array,
-    log_density: Array | None = None,
+    method: str, log_integral: float, points: Array, log_weight: Array
 ) -> Outcome:
     """An outcome with no error yet, from standard points and their relative weights."""
     rows = np.flatnonzero(np.isfinite(points).all(1) & np.isfinite(log_weight))
@@ -52,7 +51,7 @@ def outcome_of_points(
     weights = normalised(log_weight[rows])
     sample = Sample(
         points[rows],
-        np.full(len(rows), np.nan) if log_density is None else log_density[rows],
+        np.full(len(rows), np.nan),
         log_integral + np.log(len(rows) * weights),
         np.arange(len(rows)) % 2,
     )

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
 
 from integrand.engine.approximation import Approximation
-from integrand.engine.modes import Modes, modes_uphill
+from integrand.engine.modes import Modes
 from integrand.engine.search import as_mixture
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.climb import Summits, climb
 from integrand.numerics.curvature import measure
 from integrand.numerics.weights import log_sum_exp, normalised
-from integrand.records import Array, Outcome, Values
+from integrand.records import Array, Outcome
 from integrand.run.charted import charted
 from integrand.run.target import Target
 
@@ -30,8 +29,6 @@ WORTHWHILE = 0.95
 IDLE_ADDITIONS = 2
 # Where the mixture is within this share of the density, the residual is taken to be that share.
 RESIDUAL_FLOOR = 1e-3
-# The step of the moment generating function's derivative, in reciprocal standard deviations.
-TILT = 0.02
 
 
 def laplace(
@@ -53,28 +50,6 @@ def laplace(
         method += f", refined to {len(bumps)} components"
     outcome = Approximation(modes.chart, bumps).outcome(method, log_integral, rng)
     return replace(outcome, notes=(*modes.notes, *outcome.notes))
-
-
-def log_ratio(target: Target, modes: Modes, log_h: Callable[[Values, int], Array]) -> float:
-    """The log mean of a positive function, by Tierney and Kadane (1986, JASA 81, 82)."""
-    surface = target.on_scale(modes.scale).tilted(log_h)
-    tilted = modes_uphill(surface, modes.scale, modes.standard.points)
-    return float(log_sum_exp(tilted.peaks.log_masses) - log_sum_exp(modes.peaks.log_masses))
-
-
-def signed_ratio(
-    target: Target, modes: Modes, h: Callable[[Values, int], Array], centre: float, spread: float
-) -> float:
-    """The mean of any function, as the slope of its log moment generating function.
-
-    This is the device of Tierney, Kass and Kadane (1989, JASA 84, 710). `centre` and `spread` say
-    roughly where the function's values lie.
-    """
-
-    def cumulant(tilt: float) -> float:
-        return log_ratio(target, modes, lambda values, n: tilt * (h(values, n) - centre) / spread)
-
-    return centre + spread * (cumulant(TILT) - cumulant(-TILT)) / (2 * TILT)
 
 
 @dataclass

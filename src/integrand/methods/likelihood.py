@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from integrand.engine.limits import MAX_DIMENSION
 from integrand.engine.modes import CARRYING_STEP, Flaw, is_costly, lone_climb, no_mode, sharpened
 from integrand.engine.search import Search
+from integrand.engine.wide.summits import summit_above, summits_beside
 from integrand.errors import ModelError
 from integrand.model.charts import NamedScale, ScaleChart
 from integrand.model.density import join_entries
@@ -76,6 +78,8 @@ def maximum(
         middle = chart.from_standard(np.zeros((1, target.dim)))
         summit, is_smooth = lone_climb(target, hints if len(hints) else middle)
         summit = summit if is_smooth else measure(target, summit)
+    elif target.dim > MAX_DIMENSION:
+        summit = _highest_of_many(target, chart, n_starts, hints, rng)
     else:
         summit = _highest(target, chart, n_starts, hints, rng)
     peak = summit if is_smooth else sharpened(target, summit, SETTLED)
@@ -121,12 +125,7 @@ def _highest(
     """Climb from the hints, and from the prior for as long as new local maxima turn up."""
     search, climbs = Search(target), len(hints)
     if len(hints):
-        heights = target(hints)
-        if not np.isfinite(heights).all():
-            where = target.describe(hints[heights.argmin()])
-            raise ModelError(f"The likelihood is zero or NaN at the start {where}.")
-        check_model(target, hints[:1], heights[:1])
-        search.climb_from(hints, heights)
+        search.climb_from(hints, _heights_of(target, hints))
     owed = n_starts or (len(hints) or CLIMBS_FOR_ONE)
     while climbs < owed:
         starts, heights = _starts(target, chart, owed - climbs, climbs == 0, rng)
@@ -143,6 +142,31 @@ def _highest(
         raise ModelError("Every climb overflowed, so the likelihood may have no maximum. Use fit.")
     heights = search.peaks.heights + SAME_HEIGHT * search.peaks.arrived
     return search.peaks[heights.argmax(0, keepdims=True)]
+
+
+def _highest_of_many(
+    target: Target, chart: ScaleChart, n_starts: int | None, hints: Array, rng: np.random.Generator
+) -> Summits:
+    """The same in many dimensions, where the number of climbs is fixed beforehand."""
+    starts, heights = hints, _heights_of(target, hints) if len(hints) else np.empty(0)
+    if (owed := (n_starts or len(hints) or CLIMBS_FOR_ONE) - len(hints)) > 0:
+        drawn, found = _starts(target, chart, owed, len(hints) == 0, rng)
+        if len(hints) == 0:
+            check_model(target, drawn[:1], found[:1])
+        starts, heights = np.vstack([starts, drawn]), np.append(heights, found)
+    starts = starts[np.argsort(-heights)]
+    summits = summits_beside(summit_above(target, starts[0]), starts[1:], most=1)[0]
+    return summits[summits.heights.argmax(0, keepdims=True)]
+
+
+def _heights_of(target: Target, hints: Array) -> Array:
+    """The likelihood at the user's starts, after a check of them and of the model."""
+    heights = target(hints)
+    if not np.isfinite(heights).all():
+        where = target.describe(hints[heights.argmin()])
+        raise ModelError(f"The likelihood is zero or NaN at the start {where}.")
+    check_model(target, hints[:1], heights[:1])
+    return heights
 
 
 def _starts(

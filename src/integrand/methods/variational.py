@@ -105,6 +105,7 @@ class _Bound:
         self.factor, dim = factor, len(mean)
         self.entries = np.tril_indices(dim) if is_full else np.diag_indices(dim)
         self.on_diagonal = self.entries[0] == self.entries[1]
+        self.frame_in_factor = np.linalg.solve(factor, frame)
         self.level: float | None = None
 
     def maximised(self, evaluations: int) -> tuple[Array, Array, float]:
@@ -131,7 +132,7 @@ class _Bound:
             self.level = float(bound)
         by_shape = (slopes.T @ self.draws / len(slopes))[self.entries]
         by_shape = np.where(self.on_diagonal, (by_shape * shape[self.entries] + 1) / 2, by_shape)
-        by_shift = np.linalg.solve(self.factor, self.frame).T @ slopes.mean(0)
+        by_shift = slopes.mean(0) @ self.frame_in_factor
         gradient = np.concatenate([by_shift, by_shape])
         if not (bound > self.level - WALL and np.isfinite(gradient).all()):
             return WALL, change

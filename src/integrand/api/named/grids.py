@@ -13,7 +13,7 @@ from integrand.api.named.measure import (
     require_choice,
     require_usable,
 )
-from integrand.api.named.modes import lumps_of, modes_of
+from integrand.api.named.searching import lumps_of, modes_of
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, Start, running

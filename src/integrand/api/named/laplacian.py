@@ -18,7 +18,7 @@ from integrand.api.named.measure import (
     require_choice,
     require_usable,
 )
-from integrand.api.named.modes import modes_of, require_search
+from integrand.api.named.searching import modes_of, require_search
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, Start, require_positive, running
@@ -26,6 +26,7 @@ from integrand.engine.modes import Modes
 from integrand.engine.search import as_mixture
 from integrand.errors import OptionError
 from integrand.methods import laplace as method
+from integrand.methods import tierney_kadane
 from integrand.model.charts import NamedScale
 from integrand.model.model import Model
 from integrand.model.supports import Box
@@ -131,11 +132,13 @@ class LaplaceResult(Result):
             return float(seen[0])
         if np.all(seen > 0) or np.all(seen < 0):
             sign = np.sign(seen[0])
-            log_size = method.log_ratio(target, self._modes, lambda *at: np.log(sign * entry(*at)))
+            log_size = tierney_kadane.log_ratio(
+                target, self._modes, lambda *at: np.log(sign * entry(*at))
+            )
             return float(sign * np.exp(log_size))
         centre = float(self.weights @ seen)
         spread = float(np.sqrt(self.weights @ (seen - centre) ** 2))
-        return method.signed_ratio(target, self._modes, entry, centre, spread)
+        return tierney_kadane.signed_ratio(target, self._modes, entry, centre, spread)
 
 
 def laplace(
@@ -181,7 +184,9 @@ def laplace(
     require_search(scale, n_starts)
     if df is not None:
         require_positive(df=df)
-    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
+    with running(
+        model, rng, progress, max_calls, max_seconds, workers, takes_wide=not refine
+    ) as run:
         modes = modes_of(run, scale, start, n_starts)
         own = method.laplace(run.target, modes, np.inf if df is None else df, refine, run.rng)
         result = measured_as(LaplaceResult, run, own, check, run.hints(start))

@@ -110,11 +110,9 @@ def checked(
     return replace(own, error=error, notes=(*own.notes, note)), reference
 
 
-def measured(
-    run: Run, own: Outcome, check: Reference, hints: Array | None = None, floor: float = 0.0
-) -> Result:
+def measured(run: Run, own: Outcome, check: Reference, hints: Array | None = None) -> Result:
     """The result for `checked`."""
-    outcome, reference = checked(run, own, check, hints, floor)
+    outcome, reference = checked(run, own, check, hints)
     return result_for(run.target.model, outcome, run.target.calls, run.seed, reference)
 
 

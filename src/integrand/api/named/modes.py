@@ -3,66 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from typing import get_args
 
 import numpy as np
 
-from integrand.adapters.prior_transform import CubeModel
-from integrand.api.named.measure import require_choice
-from integrand.api.running import Run, Seed, Start, require_count, require_positive, running
-from integrand.engine.explore import explore, search_modes
-from integrand.engine.modes import Modes, is_costly, lone_mode, smooth_modes
+from integrand.api.named.searching import modes_of, require_search, unbounded_chart
+from integrand.api.result import quietly
+from integrand.api.running import Run, Seed, Start, require_positive, running
 from integrand.errors import AccuracyWarning
+from integrand.latent.marginal import MarginalModel
+from integrand.latent.quadrature import AGREEMENT
 from integrand.methods import likelihood
-from integrand.model.charts import NamedScale, ScaleChart, Scores, Unconstrained, Unweighted
+from integrand.model.charts import NamedScale, Unweighted
 from integrand.model.model import Model
-from integrand.numerics.climb import Summits
-from integrand.numerics.clusters import fit_normal
+from integrand.model.space import describe
 from integrand.records import Mode
 from integrand.run.charted import charted
 from integrand.run.executors import Workers
 from integrand.run.target import Target
-
-
-def require_search(scale: NamedScale, n_starts: int | None) -> None:
-    require_choice(get_args(NamedScale), scale=scale)
-    if n_starts is not None:
-        require_count(n_starts=n_starts)
-
-
-def unbounded_chart(model: Model, kind: type[Unconstrained] = Unconstrained) -> ScaleChart:
-    """Coordinates in which every point is inside the supports."""
-    return (Scores if isinstance(model, CubeModel) else ScaleChart)(model, kind)
-
-
-def modes_of(
-    run: Run, scale: NamedScale, start: Start, n_starts: int | None, *, thorough: bool = False
-) -> Modes:
-    """The modes that climbs find. If `thorough`, tempering looks for more."""
-    target, hints = run.target, run.hints(start)
-    if is_costly(target, n_starts):
-        return lone_mode(target, scale, hints)
-    if thorough:
-        survey = explore(target, n_starts, hints, run.rng)
-    else:
-        survey = search_modes(target, n_starts, hints, run.rng)[0]
-    return smooth_modes(target, scale, survey.search.relevant)
-
-
-def lumps_of(run: Run, start: Start, n_starts: int | None) -> Summits:
-    """Normals in standard coordinates that roughly cover the mass, the heaviest first.
-
-    The width of an edge or a plateau says nothing, so there tempered particles give the normal.
-    """
-    survey = explore(run.target, n_starts, run.hints(start), run.rng)
-    peaks = survey.search.relevant
-    if peaks.arrived.all() or survey.cloud is None:
-        return peaks
-    points, heights = survey.cloud.points, survey.cloud.log_density
-    normal = fit_normal(points, np.ones(len(points)), np.ones(run.target.dim))
-    height = np.median(heights - normal.log_density(points)) + normal.log_density(normal.means)
-    lumps = Summits(normal.means, height, normal.factors, np.zeros(1, bool)) + peaks[peaks.arrived]
-    return lumps[np.argsort(-lumps.log_masses)]
 
 
 def find_modes(
@@ -85,10 +42,13 @@ def find_modes(
     On a model from `marginalize`, whose calls are slow, it climbs once unless `n_starts` is given.
     """
     require_search(scale, n_starts)
-    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers, takes_wide=True) as run:
         if run.target.dim == 0:
-            return [_without_parameters(run.target, scale)]
-        return modes_of(run, scale, start, n_starts, thorough=True).records()
+            modes = [_without_parameters(run.target, scale)]
+        else:
+            modes = modes_of(run, scale, start, n_starts, thorough=True).records()
+    _warn_if_unsettled(model, modes)
+    return modes
 
 
 def maximum_likelihood(
@@ -121,9 +81,13 @@ def maximum_likelihood(
     Warns
     -----
     AccuracyWarning
-        If the maximum is on a bound. The record lists those entries in `on_boundary`.
+        If the maximum is on a bound. The record lists those entries in `on_boundary`. Also
+        if the quadrature over the latents of a model from `marginalize` has not settled there.
     """
-    mode = _maximum(model, scale, start, n_starts, rng, progress, max_calls, max_seconds, workers)
+    require_search(scale, n_starts)
+    with running(model, rng, progress, max_calls, max_seconds, workers, takes_wide=True) as run:
+        mode = _maximum(run, scale, start, n_starts)
+    _warn_if_unsettled(model, [mode])
     if mode.on_boundary:
         warnings.warn(
             f"The maximum lies on the boundary of {', '.join(mode.on_boundary)}, which therefore "
@@ -153,31 +117,42 @@ def bic(
     arguments are those of `maximum_likelihood`.
     """
     require_positive(n_obs=n_obs)
-    mode = _maximum(
-        model, "natural", start, n_starts, rng, progress, max_calls, max_seconds, workers
-    )
+    require_search("natural", n_starts)
+    with running(model, rng, progress, max_calls, max_seconds, workers, takes_wide=True) as run:
+        mode = _maximum(run, "natural", start, n_starts)
+    _warn_if_unsettled(model, [mode])
     return float(len(mode.order) * np.log(n_obs) - 2 * mode.log_density)
 
 
-def _maximum(
-    model: Model,
-    scale: NamedScale,
-    start: Start,
-    n_starts: int | None,
-    rng: Seed,
-    progress: bool,
-    max_calls: int | None,
-    max_seconds: float | None,
-    workers: Workers,
-) -> Mode:
-    require_search(scale, n_starts)
-    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
-        chart, hints = unbounded_chart(model, Unweighted), run.hints(start)
-        surface = charted(run.target, chart, with_prior=False)
-        if surface.dim == 0:
-            return _without_parameters(surface, scale)
-        hints = chart.from_standard(hints) if len(hints) else hints
-        return likelihood.maximum(surface, chart, scale, n_starts, hints, run.rng)
+def _maximum(run: Run, scale: NamedScale, start: Start, n_starts: int | None) -> Mode:
+    chart, hints = unbounded_chart(run.target.model, Unweighted), run.hints(start)
+    surface = charted(run.target, chart, with_prior=False)
+    if surface.dim == 0:
+        return _without_parameters(surface, scale)
+    hints = chart.from_standard(hints) if len(hints) else hints
+    return likelihood.maximum(surface, chart, scale, n_starts, hints, run.rng)
+
+
+@quietly
+def _warn_if_unsettled(model: Model, modes: list[Mode]) -> None:
+    """A `Mode` has no error, which could show that the latents' quadrature ran out of nodes."""
+    if not isinstance(model, MarginalModel) or model.nodes is not None:
+        return
+    integral = model.integral
+    for mode in modes:
+        hyper = integral.entries({k: np.asarray(v)[None] for k, v in mode.point.items()}, 1)[0]
+        rule = integral.inner.rule(integral.inner.solve(hyper), None)
+        if rule is not None and not abs(rule.change) <= AGREEMENT:
+            warnings.warn(
+                f"The quadrature over the latents has not settled at {describe(mode.point)}: its "
+                f"last step, to {rule.nodes} nodes, moved the log likelihood by "
+                f"{abs(rule.change):.2g}. The height may be off by that much or more, and the "
+                "point with it. Smooth any kink or step in the latents' density, or use fit, "
+                "whose error includes this.",
+                AccuracyWarning,
+                stacklevel=4,
+            )
+            return
 
 
 def _without_parameters(target: Target, scale: NamedScale) -> Mode:

@@ -6,7 +6,7 @@ import numbers
 from typing import get_args
 
 from integrand.api.named.measure import Reference, measured, require_choice, require_usable
-from integrand.api.named.modes import lumps_of, unbounded_chart
+from integrand.api.named.searching import lumps_of, unbounded_chart
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
 from integrand.errors import OptionError
@@ -66,6 +66,6 @@ def expectation_propagation(
     require_usable(model, check)
     if not (isinstance(damping, numbers.Real) and 0 <= float(damping) < 1):
         raise OptionError(f"damping must be at least 0 and below 1, not {damping!r}.")
-    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers, takes_wide=True) as run:
         own = propagation.expectation_propagation(run.target, damping, run.rng)
         return measured(run, own, check)

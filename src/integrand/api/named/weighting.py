@@ -105,7 +105,7 @@ def importance(
     """
     require_usable(model, check)
     require_count(n_draws=n_draws)
-    with running(model, rng, progress, max_calls, max_seconds, workers) as run:
+    with running(model, rng, progress, max_calls, max_seconds, workers, takes_wide=True) as run:
         if not 2 <= n_draws <= run.target.calls_left:
             raise OptionError(
                 f"n_draws must be from 2 to max_calls, which is {run.target.calls_left:,.0f}, "

@@ -112,9 +112,8 @@ class Rung:
 
     def effective_size(self) -> float:
         """That of the slowest coordinate."""
-        parts = np.array_split(
-            np.array(self._states).swapaxes(0, 1), 16, axis=2
-        )  # This bounds the memory.
+        traces = np.array(self._states).swapaxes(0, 1)
+        parts = np.array_split(traces, 16, axis=2)  # This bounds the memory.
         return float(min(effective_draws(part).min() for part in parts))
 
     def sample(self, log_integral: float) -> Sample:
