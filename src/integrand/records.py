@@ -145,6 +145,7 @@ class Outcome:
     approximation: Any = None  # a named method's `Approximation`, if it has a density
     # (rungs, 3): each power of a thermodynamic path, the mean log ratio there, and its error.
     path: Array | None = None
+    obstacle: str = ""  # why a goal was missed, if it was not for lack of calls or time
 
     @property
     def failures(self) -> dict[str, Check]:

@@ -12,7 +12,9 @@ from integrand.api.running import Seed, Start, require_count, require_positive, 
 from integrand.engine.goal import Goal
 from integrand.errors import AccuracyWarning, UnreliableError
 from integrand.model.model import Model
+from integrand.records import Outcome
 from integrand.run.executors import Workers
+from integrand.run.ledger import Ledger
 
 
 def fit(
@@ -73,7 +75,7 @@ def fit(
     Warns
     -----
     AccuracyWarning
-        If the checks pass, but the calls or the time run out before the tolerance is met.
+        If the checks pass, but the tolerance is not met, as when the calls or the time run out.
     """
     require_positive(tolerance=tolerance, min_ess=min_ess)
     if n_starts is not None:
@@ -97,14 +99,18 @@ def fit(
             result,
         )
     if outcome.error > tolerance or outcome.ess < min_ess:
-        spent, limit = (
-            ("time", "max_seconds") if ledger.is_short_of_time else ("calls", "max_calls")
-        )
         warnings.warn(
-            f"The {spent} ran out at an error of {outcome.error:.2g} and {outcome.ess:,.0f} "
-            f"effective draws, where {tolerance:g} and {min_ess:,.0f} were wanted. Raise {limit} "
-            "for more.",
-            AccuracyWarning,
-            stacklevel=2,
+            _shortfall(outcome, Goal(tolerance, min_ess), ledger), AccuracyWarning, stacklevel=2
         )
     return result
+
+
+def _shortfall(outcome: Outcome, goal: Goal, ledger: Ledger) -> str:
+    figures = (
+        f"at an error of {outcome.error:.2g} and {outcome.ess:,.0f} effective draws, where "
+        f"{goal.tolerance:g} and {goal.ess:,.0f} were wanted"
+    )
+    if outcome.obstacle:
+        return f"The run ended {figures}. {outcome.obstacle}"
+    spent, limit = ("time", "max_seconds") if ledger.is_short_of_time else ("calls", "max_calls")
+    return f"The {spent} ran out {figures}. Raise {limit} for more."

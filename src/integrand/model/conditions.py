@@ -55,7 +55,7 @@ class Within(Density):
     def __init__(self, inner: Density, conditions: Sequence[Condition]) -> None:
         self.inner, self.conditions, self.role = inner, conditions, inner.role
         self.has_gradient, self.has_hessian = inner.has_gradient, inner.has_hessian
-        self.is_batched, self.is_hand_derived = inner.is_batched, inner.is_hand_derived
+        self.is_batched, self.is_hand_written = inner.is_batched, inner.is_hand_written
 
     def __call__(self, values: Values, count: int) -> Array:
         rows, inside = self._inside(values, count)

@@ -21,7 +21,7 @@ class Density(ABC):
     role: str  # its name in messages
     has_gradient = False
     has_hessian = False
-    is_hand_derived = False  # whether the derivatives are the user's, and so worth checking
+    is_hand_written = False  # whether it is plain Python, whose derivatives and memory are watched
     is_batched = True  # whether a batch is one call of the user's code
 
     @abstractmethod
@@ -56,7 +56,7 @@ def join_entries(values: Values) -> Array:
 class UserDensity(Density):
     """A log density written in Python, perhaps with the user's own derivatives."""
 
-    is_hand_derived = True
+    is_hand_written = True
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Held(Density):
     def __init__(self, inner: Density, names: list[str], held: Mapping[str, Array]) -> None:
         self.inner, self.names, self.held, self.role = inner, names, held, inner.role
         self.has_gradient, self.has_hessian = inner.has_gradient, inner.has_hessian
-        self.is_batched, self.is_hand_derived = inner.is_batched, inner.is_hand_derived
+        self.is_batched, self.is_hand_written = inner.is_batched, inner.is_hand_written
 
     def _complete(self, values: Values, count: int) -> Values:
         held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.held.items()}

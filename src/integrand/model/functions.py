@@ -12,7 +12,7 @@ from integrand.errors import ModelError
 from integrand.model.space import describe, point_of
 from integrand.records import Array, Values
 
-# The most points that a vectorised function gets at once. It bounds the function's memory.
+# The most points that a vectorised function gets at once.
 MAX_BATCH = 1024
 
 

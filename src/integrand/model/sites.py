@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from integrand.records import Array, Values
 
 # Central differences in a predictor are best near eps^(1/3) of its scale.
 PREDICTOR_STEP = 1e-5
+# A batch goes in parts of about this many predictors, which bounds the memory and is faster too.
+MOST_PREDICTORS = 2**17
 
 
 class Sites(Density):
@@ -35,13 +37,20 @@ class Sites(Density):
         return terms
 
     def __call__(self, values: Values, count: int) -> Array:
-        return self.terms(join_entries(values) @ self.design.T).sum(1)
+        return np.concatenate([self.terms(part).sum(1) for part in self._predictors(values)])
 
     def with_gradient(self, values: Values, count: int) -> tuple[Array, Values]:
-        predictors = join_entries(values) @ self.design.T
-        step = PREDICTOR_STEP * np.maximum(self.scales, 1e-3 * np.abs(predictors))
-        slopes = (self.terms(predictors + step) - self.terms(predictors - step)) / (2 * step)
-        return self.terms(predictors).sum(1), split_entries(slopes @ self.design, values)
+        totals, gradients = [], []
+        for predictors in self._predictors(values):
+            step = PREDICTOR_STEP * np.maximum(self.scales, 1e-3 * np.abs(predictors))
+            slopes = (self.terms(predictors + step) - self.terms(predictors - step)) / (2 * step)
+            totals.append(self.terms(predictors).sum(1))
+            gradients.append(slopes @ self.design)
+        return np.concatenate(totals), split_entries(np.concatenate(gradients), values)
+
+    def _predictors(self, values: Values) -> Iterator[Array]:
+        entries, size = join_entries(values), max(MOST_PREDICTORS // len(self.design), 1)
+        return (entries[at : at + size] @ self.design.T for at in range(0, len(entries), size))
 
 
 def glm(

@@ -7,7 +7,6 @@ from collections import deque
 
 import numpy as np
 
-from integrand.model.functions import MAX_BATCH
 from integrand.records import Array
 from integrand.run.clock import Clock
 
@@ -20,11 +19,11 @@ SUSPICIOUS_DEATHS = 2
 
 
 class Backlog:
-    """Some rows of a batch of `count` points."""
+    """Some rows of a batch of `count` points. A vectorised function has a `portion` of them."""
 
-    def __init__(self, rows: Array, count: int, is_batched: bool, workers: int) -> None:
-        self._is_batched, self._left = is_batched, len(rows)
-        self._pieces = deque(_fixed_pieces(rows, count, workers) if is_batched else [rows])
+    def __init__(self, rows: Array, count: int, portion: int | None, workers: int) -> None:
+        self._portion, self._left = portion, len(rows)
+        self._pieces = deque(_fixed_pieces(rows, count, workers, portion) if portion else [rows])
         self._deaths = np.zeros(count, int)
 
     def __len__(self) -> int:
@@ -43,8 +42,8 @@ class Backlog:
 
     def take(self, workers: int, clock: Clock) -> Array:
         """Tasks shrink as a batch ends (Polychronopoulos and Kuck 1987, IEEE Trans. Comput. 36)."""
-        if self._is_batched:
-            size = MAX_BATCH
+        if self._portion:
+            size = self._portion
         elif self.is_suspicious:
             size = 1
         else:
@@ -63,9 +62,9 @@ class Backlog:
             self._deaths[piece] += 1
 
 
-def _fixed_pieces(rows: Array, count: int, workers: int) -> list[Array]:
+def _fixed_pieces(rows: Array, count: int, workers: int, portion: int) -> list[Array]:
     """A vectorised function may round by its batch, so its pieces never depend on timing."""
     share = math.ceil(count / workers)
     pieces = min(max(share // SMALL_PIECE, 1), PIECES_A_WORKER)
-    size = min(math.ceil(share / pieces), MAX_BATCH)
+    size = min(math.ceil(share / pieces), portion)
     return np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)

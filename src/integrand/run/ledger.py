@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from integrand.model.density import Density
 from integrand.model.functions import MAX_BATCH
+from integrand.model.portions import Portions
 from integrand.records import Array
 from integrand.run.batch import LONGEST_SPELL, Batch, tabulate, tabulate_for_a_spell
 from integrand.run.checkpoint import Checkpoint
@@ -50,7 +52,7 @@ class Ledger:
     is_short_of_time: bool = False
 
     def __post_init__(self) -> None:
-        self._budget = self.max_calls
+        self._budget, self._portions = self.max_calls, Portions()
 
     @property
     def calls_left(self) -> float:
@@ -80,6 +82,12 @@ class Ledger:
             self.is_short_of_time = False
             raise OutOfCalls
 
+    def spend(self, count: int) -> None:
+        """Count calls that a method is about to make by itself, if the limits allow them."""
+        self.require(count)
+        self._require_time()
+        self._count(count)
+
     def call(self, density: Density, points: Array, batch: Batch) -> Array:
         """The table of a batch: from the checkpoint where it has one, and otherwise computed."""
         first, checkpoint = self.calls, self.checkpoint
@@ -99,6 +107,7 @@ class Ledger:
         if len(missing) == 0:
             return table
         self._require_time()
+        pool = self._pool_for(density)
         with closing(self._pieces(density, batch, missing)) as pieces:
             for rows, found in pieces:
                 table[rows] = found
@@ -107,7 +116,7 @@ class Ledger:
                 self._count(len(rows))
                 if self.calls < first + batch.count:
                     self._require_time()
-        if (pool := self._pool_for(density)) and len(missing) == batch.count:
+        if pool and len(missing) == batch.count:
             pool.compare(batch, table)
         return table
 
@@ -145,17 +154,22 @@ class Ledger:
                 raise OutOfCalls
 
     def _pool_for(self, density: Density) -> Pool | None:
-        return self.pool if self.pool is not None and self.pool.density is density else None
+        """The workers, once this process has seen how many points they can hold."""
+        is_ready = self.pool and self.pool.density is density and not self._is_on_trial(density)
+        return self.pool if is_ready else None
+
+    def _is_on_trial(self, density: Density) -> bool:
+        return _needs_portions(density) and not self._portions.is_settled
 
     def _pieces(
         self, density: Density, batch: Batch, rows: Array
     ) -> Generator[tuple[Array, Array], None, None]:
-        if pool := self._pool_for(density):
-            yield from pool.finished(batch, rows)
-            return
         # Watching the time after each point costs some microseconds, so it needs a reason.
         work = tabulate_for_a_spell if self.checkpoint or self._is_timed else tabulate
         while len(rows):
+            if pool := self._pool_for(density):
+                yield from pool.finished(batch, rows, self._piece_size(density))
+                return
             table = self._clocked(work, density, batch[rows[: self._piece_size(density)]])
             yield rows[: len(table)], table
             rows = rows[len(table) :]
@@ -163,8 +177,12 @@ class Ledger:
     def _clocked(
         self, work: Callable[[Density, Batch], Array], density: Density, batch: Batch
     ) -> Array:
-        started = time.monotonic()
-        table = work(density, batch)
+        started, task = time.monotonic(), partial(work, density, batch)
+        if self._is_on_trial(density):
+            trial = partial(self._portions.tried, task, batch.count)
+            table = self.pool.in_this_process(trial) if self.pool else trial()
+        else:
+            table = task()
         self.clock.record(len(table), time.monotonic() - started)
         return table
 
@@ -174,6 +192,10 @@ class Ledger:
 
     def _piece_size(self, density: Density) -> int:
         if density.is_batched:
-            return MAX_BATCH
+            return self._portions.size if _needs_portions(density) else MAX_BATCH
         most = LARGEST_RECORD if self.checkpoint else MAX_BATCH
         return min(self.clock.calls_in(LONGEST_SPELL), most)
+
+
+def _needs_portions(density: Density) -> bool:
+    return density.is_batched and density.is_hand_written

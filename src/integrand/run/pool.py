@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextvars
 import itertools
 import queue
 import uuid
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import NoReturn
 
@@ -39,11 +40,25 @@ class Pool:
         self._model = density if self._is_shared else _pickled(density)
         self._libraries = unchosen_libraries()
 
-    def finished(self, batch: Batch, rows: Array) -> Generator[tuple[Array, Array], None, None]:
-        """Some rows of the batch and their table, as they come back. Both may be empty."""
+    def finished(
+        self, batch: Batch, rows: Array, portion: int
+    ) -> Generator[tuple[Array, Array], None, None]:
+        """Some rows of the batch and their table, as they come back. Both may be empty.
+
+        A vectorised function gets at most `portion` points at once.
+        """
+        backlog = Backlog(
+            rows, batch.count, portion if self.density.is_batched else None, self.census.size
+        )
         # Workers that are threads of this process share its BLAS.
         with self._libraries.limit(limits=1):
-            yield from _Round(self, batch, rows).finished()
+            yield from _Round(self, batch, backlog).finished()
+
+    def in_this_process(self, work: Callable[[], Array]) -> Array:
+        """Do the work on a worker if they are threads, which an initializer may have prepared."""
+        if not self._is_shared:
+            return work()
+        return self.executor.submit(contextvars.copy_context().run, work).result()
 
     def submit(self, batch: Batch) -> tuple[Future[Reply], Task]:
         number, model = next(self._numbers), self._model if self._is_shared else None
@@ -81,9 +96,8 @@ class Pool:
 class _Round:
     """One batch on its way through a pool."""
 
-    def __init__(self, pool: Pool, batch: Batch, rows: Array) -> None:
-        self.pool, self.batch = pool, batch
-        self.backlog = Backlog(rows, batch.count, pool.density.is_batched, pool.census.size)
+    def __init__(self, pool: Pool, batch: Batch, backlog: Backlog) -> None:
+        self.pool, self.batch, self.backlog = pool, batch, backlog
         self.flying: dict[Future[Reply], tuple[Array, Task]] = {}
         self.with_model: set[Future[Reply]] = set()
         self.landed: queue.SimpleQueue[Future[Reply]] = queue.SimpleQueue()

@@ -48,7 +48,7 @@ def check_model(target: Target, points: Array, log_density: Array) -> None:
                 f"At {target.describe(best[at])}, the model gives log densities of "
                 f"{other[at]:.10g} and {reference[at]:.10g} {cause}."
             )
-    if target.has_gradient and target.model.likelihood.is_hand_derived:
+    if target.has_gradient and target.model.likelihood.is_hand_written:
         _check_gradient(target, best[0])
 
 
