@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from integrand.engine.approximation import Approximation
 from integrand.engine.modes import carried
@@ -14,6 +14,7 @@ from integrand.errors import UnreliableError
 from integrand.model.charts import ScaleChart
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.climb import Summits, rounding_noise
+from integrand.numerics.limited_memory import ascend
 from integrand.numerics.sobol import sobol
 from integrand.records import Array, Outcome
 from integrand.run.charted import charted
@@ -31,8 +32,6 @@ MOST_CALLS = 600_000
 # No round starts that could not afford this many gradients of the bound.
 FEWEST_ITERATIONS = 8
 BOUND_PAIRS = 1024
-# The step that the optimiser must take back from a point where the bound is not finite.
-WALL = 1e6
 
 
 def variational(
@@ -110,11 +109,11 @@ class _Bound:
 
     def maximised(self, evaluations: int) -> tuple[Array, Array, float]:
         """The best mean and factor, and how far the bound rose."""
-        start = np.zeros(len(self.mean) + len(self.on_diagonal))
-        options = {"maxfun": evaluations, "gtol": 1e-4, "ftol": 1e-5}
-        found = optimize.minimize(self._loss, start, jac=True, method="L-BFGS-B", options=options)
-        mean, shape = self._unpacked(found.x)
-        return mean, self.factor @ shape, -float(found.fun)
+        start = np.zeros((1, len(self.mean) + len(self.on_diagonal)))
+        # The variables have about unit curvature, so a small gradient ends the climb at once.
+        end = ascend(self._rise, start, evaluations - 1, reach=1.0, noise=SETTLED / 10)
+        mean, shape = self._unpacked(end.points[0])
+        return mean, self.factor @ shape, float(end.heights[0])
 
     def _unpacked(self, change: Array) -> tuple[Array, Array]:
         shift, entries = np.split(change, [len(self.mean)])
@@ -123,8 +122,9 @@ class _Bound:
         shape[self.entries] = np.where(self.on_diagonal, np.exp(entries / 2), entries)
         return self.mean + self.frame @ shift, shape
 
-    def _loss(self, change: Array) -> tuple[float, Array]:
-        mean, shape = self._unpacked(change)
+    def _rise(self, changes: Array) -> tuple[Array, Array]:
+        """How far the bound is above its first value, and its gradient, for a batch of one."""
+        mean, shape = self._unpacked(changes[0])
         heights, slopes = self._slopes(mean + self.draws @ (self.factor @ shape).T)
         bound = heights.mean() + np.log(np.diag(shape)).sum()
         if self.level is None:
@@ -134,9 +134,8 @@ class _Bound:
         by_shape = np.where(self.on_diagonal, (by_shape * shape[self.entries] + 1) / 2, by_shape)
         by_shift = slopes.mean(0) @ self.frame_in_factor
         gradient = np.concatenate([by_shift, by_shape])
-        if not (bound > self.level - WALL and np.isfinite(gradient).all()):
-            return WALL, change
-        return self.level - bound, -gradient
+        rise = bound - self.level if np.isfinite(gradient).all() else -np.inf
+        return np.array([rise]), gradient[None]
 
     def _slopes(self, points: Array) -> tuple[Array, Array]:
         """The log density, and its derivatives along the columns of the factor."""
