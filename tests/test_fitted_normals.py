@@ -152,3 +152,8 @@ def test_many_sites_converge_together():
     # The method's own error falls as one over the number of sites.
     truth = log_trapezoid(heights, grid)
     assert found.log_integral.value == pytest.approx(truth, abs=0.5 / len(y))
+
+
+def test_expectation_propagation_heeds_the_clock(pima):
+    with pytest.raises(ig.UnreliableError, match="max_seconds"):
+        ig.expectation_propagation(pima, max_seconds=1e-9, check=False)

@@ -55,6 +55,35 @@ def test_maximum_on_a_bound():
     assert found.point["rate"] == pytest.approx(np.r_[0, COUNTS[1:]], rel=1e-5, abs=1e-3)
 
 
+def test_entries_that_the_likelihood_cannot_tell_apart_are_named():
+    def both(x):
+        y = np.c_[x[:, :1] + x[:, 1:2], x[:, 2:]]
+        slopes = 5 - np.exp(y)
+        return np.sum(5 * y - np.exp(y), 1), np.c_[slopes[:, 0], slopes]
+
+    with pytest.raises(ig.ModelError, match=r"singular, along x\[0\], x\[1\]\."):
+        ig.maximum_likelihood(wide.from_pair(both, {"x": ig.real(WIDE)}), rng=0)
+
+
+@pytest.mark.slow
+def test_laplace_of_a_numpyro_hierarchy():
+    numpyro = pytest.importorskip("numpyro")
+    normal, y = numpyro.distributions.Normal, np.random.default_rng(0).normal(size=WIDE)
+
+    def hierarchy():
+        mean = numpyro.sample("mean", normal(0.0, 2.0))
+        effects = numpyro.sample("effects", normal(mean, 0.5).expand([WIDE]))
+        numpyro.sample("y", normal(effects, 1.0), obs=y)
+
+    result = ig.laplace(ig.from_numpyro(hierarchy), start={"mean": 1.0}, check=False, rng=0)
+    covariance = 4 + 1.25 * np.eye(WIDE)
+    truth = stats.multivariate_normal(cov=covariance).logpdf(y)
+    assert result.log_evidence.value == pytest.approx(truth, abs=1e-4)
+    mean = 4 * np.linalg.solve(covariance, y).sum()
+    assert result.normals[0].point["mean"] == pytest.approx(mean, abs=1e-5)
+    assert result.expect("mean").value == pytest.approx(mean, abs=1e-4)
+
+
 def test_two_modes_are_found_with_their_masses():
     case = wide.mixture(WIDE, np.random.default_rng(1), log_share=-2)
     modes = ig.find_modes(case.model, rng=0)

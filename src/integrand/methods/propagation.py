@@ -19,7 +19,7 @@ from integrand.model.univariate import Normal
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.line_moments import line_moments
 from integrand.records import Array, Check, Outcome
-from integrand.run.target import OutOfCalls, Target
+from integrand.run.target import Target
 
 MOST_SWEEPS = 300
 # The largest gap between a site's tilted and fitted moments, in standard deviations. The evidence
@@ -56,9 +56,7 @@ def expectation_propagation(target: Target, damping: float, rng: np.random.Gener
     offsets, loadings = sites.design @ entries[0], sites.design @ (entries[1:] - entries[0]).T
 
     def log_sites(predictors: Array) -> Array:
-        if len(predictors) > target.calls_left:
-            raise OutOfCalls
-        target.ledger.calls += len(predictors)
+        target.ledger.spend(len(predictors))
         return np.fmax(sites.terms(offsets + predictors), -np.inf)
 
     natural, step, gaps = np.zeros((2, len(offsets))), 1 - damping, [np.inf]

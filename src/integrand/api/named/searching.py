@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -11,12 +12,15 @@ from integrand.api.named.measure import require_choice
 from integrand.api.running import Run, Start, require_count
 from integrand.engine.explore import explore, search_modes
 from integrand.engine.limits import MAX_DIMENSION
-from integrand.engine.modes import Modes, is_costly, lone_mode, smooth_modes
+from integrand.engine.modes import Modes, is_costly, lone_mode, modes_uphill, smooth_modes
 from integrand.engine.wide.modes import wide_modes
 from integrand.model.charts import NamedScale, ScaleChart, Scores, Unconstrained
+from integrand.model.joint import JointSpace
 from integrand.model.model import Model
 from integrand.numerics.climb import Summits
 from integrand.numerics.clusters import fit_normal
+from integrand.records import Array
+from integrand.run.target import Target
 
 
 def require_search(scale: NamedScale, n_starts: int | None) -> None:
@@ -37,13 +41,39 @@ def modes_of(
     target, hints = run.target, run.hints(start)
     if is_costly(target, n_starts):
         return lone_mode(target, scale, hints)
+    written = _as_written(target)
     if target.dim > MAX_DIMENSION:
-        return wide_modes(target, scale, n_starts, hints, run.rng)
-    if thorough:
-        survey = explore(target, n_starts, hints, run.rng)
+        modes = wide_modes(written, scale, n_starts, _carried(hints, target, written), run.rng)
     else:
-        survey = search_modes(target, n_starts, hints, run.rng)[0]
-    return smooth_modes(target, scale, survey.search.relevant)
+        if thorough:
+            found = explore(target, n_starts, hints, run.rng).search.relevant
+        else:
+            found = search_modes(target, n_starts, hints, run.rng)[0].search.relevant
+        if written is target:
+            return smooth_modes(target, scale, found)
+        starts = _carried(found.points, target, written)
+        modes = modes_uphill(written.on_scale(scale), scale, starts)
+    # Only the places and the heights of these are read, so their factors can stay.
+    standard = replace(modes.standard, points=_carried(modes.standard.points, written, target))
+    return replace(modes, chart=ScaleChart.on(scale, target.model), standard=standard)
+
+
+def _as_written(target: Target) -> Target:
+    """The target without the joint map of a model from another library.
+
+    On a named scale, each gradient through that map costs two mapped points a dimension.
+    """
+    if not (isinstance(target.space, JointSpace) and target.has_gradient):
+        return target
+    written = Target(target.model.declared())
+    written.ledger = target.ledger
+    return written
+
+
+def _carried(points: Array, source: Target, other: Target) -> Array:
+    if source is other or len(points) == 0:
+        return points
+    return other.space.invert(source.space.values(points))
 
 
 def lumps_of(run: Run, start: Start, n_starts: int | None) -> Summits:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import distance
 
+from integrand.engine.modes import COLLINEAR
 from integrand.engine.reference import BARE_SCALES, check_starts
 from integrand.engine.wide.frame import Frame
 from integrand.engine.wide.normal import laplace_frame
@@ -31,6 +32,8 @@ SAME_PLACE = 2.0
 # exponential, where climbs crawl. It is moved towards the prior's middle, which favours no mode.
 WALL = 8.0
 MOST_HALVINGS = 30
+# One Hessian by differences cannot tell a ridge this much longer than wide from an endless one.
+LONG_RIDGE = 100.0
 # This many further summits get a normal of their own.
 MOST_RIVALS = 3
 
@@ -69,6 +72,7 @@ def summit_above(target: Target, start: Array) -> Summit:
 
 def summits_beside(first: Summit, starts: Array, most: int) -> tuple[Summits, int]:
     """A summit and the `most` highest others above the starts, and how many that leaves out."""
+    first = _remeasured(first)
     if not first.is_smooth or len(starts) == 0:
         return first.as_summits(), 0
     ends = climbed(first.frame, first.height, first.frame.locate(starts), homing=True)
@@ -77,6 +81,20 @@ def summits_beside(first: Summit, starts: Array, most: int) -> tuple[Summits, in
     frames = [first.frame.moved(place) for place in places[:most]]
     others = [_settled(frame, float(frame.target(frame.mean[None])[0])) for frame in frames]
     return reduce(add, (s.as_summits() for s in [first, *others])), len(places) - len(others)
+
+
+def _remeasured(summit: Summit) -> Summit:
+    """Measure a long ridge again for as long as it lengthens. A flat one is no smooth summit."""
+    frame, before = summit.frame, 0.0
+    for _ in range(MOST_HESSIANS * summit.is_smooth):
+        whitener = np.linalg.inv(frame.factor)
+        length = np.max(np.linalg.norm(frame.factor, axis=1) * np.linalg.norm(whitener, axis=0))
+        if length > COLLINEAR:
+            return Summit(frame, summit.height, False)
+        if length < max(LONG_RIDGE, 2 * before):
+            break
+        frame, before = laplace_frame(frame), length
+    return summit._replace(frame=frame)
 
 
 def _settled(frame: Frame, height: float) -> Summit:
