@@ -18,7 +18,8 @@ from scipy import special, stats
 
 import integrand as ig
 
-from .problems import wide
+from .floor import Floor
+from .problems import wide, wide_rows
 
 TOLERANCE = 0.05
 # The likelihood, the interface, the parameters and the rows.
@@ -29,7 +30,11 @@ TIMED = [
     ("Poisson", "PyMC", 1000, 5000),
     ("logistic", "NumPy", 301, 6000),
     ("rates", "NumPy", 3000, 3000),
+    ("lifetimes", "JAX", 1000, 30_000),
+    ("ridge", "JAX", 1000, 5000),
+    ("logistic", "JAX", 1000, 100_000),
 ]
+WITH_ANSWERS = {"lifetimes": wide_rows.lifetimes, "ridge": wide_rows.ridge}
 SMALL = 301
 CALIBRATED = {
     "Regression with unknown noise": partial(wide.regression, rows_each=30),
@@ -97,32 +102,22 @@ BUILDERS = {"NumPy": by_hand, "JAX": in_jax, "NumPyro": in_numpyro, "PyMC": in_p
 
 
 def timed_row(family: str, interface: str, dim: int, rows: int) -> str:
+    rng, truth = np.random.default_rng(0), None
     if family == "rates":
-        model = wide.counts(dim, np.random.default_rng(0), rate=2000.0).model
+        model, truth, _ = wide.counts(dim, rng, rate=2000.0)
+    elif family in WITH_ANSWERS:
+        model, truth, _ = WITH_ANSWERS[family](dim, rows, rng)
     else:
         model = BUILDERS[interface](*data_for(family, dim, rows))
-    floor = 0.0
-
-    def timed(method):
-        def call(*arguments):
-            nonlocal floor
-            # A gradient by hand calls the likelihood too, which must not be counted twice.
-            before, started = floor, time.process_time()
-            found = method(*arguments)
-            floor = before + time.process_time() - started
-            return found
-
-        return call
-
-    kind = type(model.likelihood)
-    kind.__call__, kind.with_gradient = timed(kind.__call__), timed(kind.with_gradient)
-    started = time.process_time()
-    result = ig.fit(model, tolerance=TOLERANCE, rng=0, progress=False)
+    floor, started = Floor(), time.process_time()
+    with floor.of_likelihood(model):
+        result = ig.fit(model, tolerance=TOLERANCE, rng=0, progress=False)
     seconds = time.process_time() - started
+    miss = "" if truth is None else f"{result.log_integral.value - truth:.3f}"
     cells = [
         f"{family} | {interface} | {dim:,} | {rows:,} | {result.method.split()[0]}",
-        f"{seconds:.1f} | {floor:.1f} | {result.calls:,}",
-        f"{result.log_integral.error:.3f} | {result.ess:,.0f}",
+        f"{seconds:.1f} | {floor.seconds:.1f} | {result.calls:,}",
+        f"{result.log_integral.error:.3f} | {miss} | {result.ess:,.0f}",
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
