@@ -172,3 +172,11 @@ def subsampled():
 def test_mistakes_are_named(model, args, cause):
     with pytest.raises(ig.ModelError, match=cause):
         ig.from_numpyro(model, args)
+
+
+def test_later_changes_to_the_arguments_have_no_effect():
+    y = Y.copy()
+    models = [ig.from_numpyro(mean_model, (y,)), ig.from_numpyro(mean_model, kwargs={"y": y})]
+    y += 5
+    for model in models:
+        assert model.log_likelihood(mu=1) == pytest.approx(stats.norm.logpdf(Y, 1).sum())

@@ -8,6 +8,9 @@ from prior_checks import assert_evidence, assert_gradient
 from scipy import integrate, special, stats
 
 import integrand as ig
+from integrand.adapters.hierarchy import Hierarchy
+from integrand.adapters.independent import Independent
+from integrand.model.space import Space
 
 pm = pytest.importorskip("pymc")
 pt = pytest.importorskip("pytensor.tensor")
@@ -321,3 +324,68 @@ except ImportError as missing:
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert output.startswith("-1.5")
     assert "pip install" in output
+
+
+SLOPES = np.array([1.0, 0.9, -1.0])
+
+
+def log_chances(b):
+    return special.log_expit(b * SLOPES), special.log_expit(-b * SLOPES)
+
+
+@pytest.mark.parametrize(
+    ("write", "exact"),
+    [
+        (
+            lambda x: pm.Bernoulli("y", logit_p=x, observed=[0, 1, 1]),
+            lambda b: np.where([0, 1, 1], *log_chances(b)).sum(),
+        ),
+        (
+            lambda x: pm.NegativeBinomial("y", mu=pt.exp(x), alpha=1.0, observed=[0, 1, 1]),
+            lambda b: [0, 1, 1] @ log_chances(b)[0] + log_chances(b)[1].sum(),
+        ),
+    ],
+    ids=["bernoulli", "negative_binomial"],
+)
+def test_very_unlikely_observations_keep_their_precision(write, exact):
+    with pm.Model() as model:
+        write(pm.Normal("b") * SLOPES)
+    likelihood, places = ig.from_pymc(model).likelihood, np.array([0.5, 30.0, 45.0])
+    values, gradients = likelihood.with_gradient({"b": places}, 3)
+    slopes = [(exact(b + 1e-4) - exact(b - 1e-4)) / 2e-4 for b in places]
+    np.testing.assert_allclose(likelihood({"b": places}, 3), [*map(exact, places)], rtol=1e-10)
+    np.testing.assert_allclose(values, [*map(exact, places)], rtol=1e-10)
+    np.testing.assert_allclose(gradients["b"], slopes, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(50, 2), (5000, 2), (5000, 30)])
+def test_each_point_of_a_batch_passes_or_fails_its_own_checks(rows, width):
+    rng = np.random.default_rng(0)
+    x, y, beta = rng.normal(size=(rows, width)), rng.normal(size=rows), rng.normal(size=(3, width))
+    with pm.Model() as model:
+        pm.Normal("y", x @ pm.Normal("beta", shape=width), pm.Normal("scale"), observed=y)
+    likelihood = ig.from_pymc(model).likelihood
+    exact = stats.norm.logpdf(y, beta @ x.T, 2).sum(1)
+    for scale in np.array([[2.0, 2, 2], [2, -2, 2], [-2, -2, -2]]):
+        found = likelihood({"beta": beta, "scale": scale}, 3)
+        np.testing.assert_allclose(found, np.where(scale > 0, exact, -np.inf), rtol=1e-12)
+
+
+def test_independent_priors_have_the_chart_that_the_library_would_compile():
+    with pm.Model() as model:
+        pm.LogNormal("a", [0.5, -1], 0.3, shape=(3, 2)), pm.Uniform("b", -1, 3)
+        pm.Dirichlet("c", [1, 2, 3.0]), pm.StudentT("d", 4, mu=2, sigma=3), pm.Gamma("e", 2, 4)
+    own, rng = ig.from_pymc(model).chart, np.random.default_rng(0)
+    compiled, space = Hierarchy(own.source, {}), Space(own.base)
+    assert isinstance(own, Independent)
+    base = space.values(rng.normal(size=(4, space.dim)))
+    values, log_factor = compiled.forward(base, 4)
+    slopes = {name: rng.normal(size=value.shape) for name, value in values.items()}
+    for found, expected in [
+        (own.forward(base, 4)[0], values),
+        (own.inverse(values, 4), base),
+        (own.pull_back(base, slopes, 4), compiled.pull_back(base, slopes, 4)),
+    ]:
+        for name in values:
+            np.testing.assert_allclose(found[name], expected[name], rtol=1e-10)
+    np.testing.assert_array_equal(own.forward(base, 4)[1], log_factor)

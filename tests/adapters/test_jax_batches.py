@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import integrand as ig
-from integrand.adapters.jax_batches import Batched, largest_batch
+from integrand.adapters.jax_batches import LARGE_DATA, LEAST_FOLDED, Batched, largest_batch
 
 X = np.random.default_rng(0).normal(size=(20_000, 5))
 
@@ -66,3 +66,21 @@ def test_an_accelerator_compiles_two_shapes_and_agrees_with_the_cpu():
     with jax.default_device(jax.devices("cpu")[0]):
         here = ig.fit(logistic(), rng=0).log_evidence
     assert abs(here.value - there.value) < 4.5 * np.hypot(here.error, there.error)
+
+
+def test_what_depends_on_long_data_alone_is_computed_once():
+    counts = np.random.default_rng(0).poisson(3, LEAST_FOLDED)
+    model = ig.from_jax(
+        lambda rate: jax.scipy.stats.poisson.logpmf(counts, rate).sum(), {"rate": stats.gamma(3)}
+    )
+    exact = stats.poisson.logpmf(counts, 2.5).sum()
+    assert model.log_likelihood(rate=2.5) == pytest.approx(exact, rel=1e-12)
+    assert "lgamma" not in str(model.likelihood._value.function.jaxpr)
+
+
+def test_large_data_are_padded_little():
+    x = np.random.default_rng(0).normal(size=(LARGE_DATA // 800 + 1, 100))
+    model = ig.from_jax(lambda beta: -(jnp.dot(x, beta) ** 2).sum(), {"beta": ig.real(100)})
+    beta = np.random.default_rng(1).normal(size=(9, 100))
+    np.testing.assert_allclose(model.likelihood({"beta": beta}, 9), -((beta @ x.T) ** 2).sum(1))
+    assert sorted(model.likelihood._value.compiled) == [1, 8]

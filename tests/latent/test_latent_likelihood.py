@@ -370,3 +370,13 @@ def test_a_large_car_field_keeps_its_constant():
         pytest.approx(0, abs=1e-4),
         [pytest.approx(0, abs=1e-3)],
     )
+
+
+def test_a_log_likelihood_whose_quadrature_has_not_settled_warns():
+    def log_likelihood(level, u):
+        return -0.75 * jnp.log1p((u - level) ** 2).sum()
+
+    model = ig.marginalize(ig.from_jax(log_likelihood, {"level": ig.real(), "u": ig.real(2)}), "u")
+    with pytest.warns(ig.AccuracyWarning, match="not settled at level=.*109 nodes") as caught:
+        model.log_likelihood(level=0.0)
+    assert caught[0].filename == __file__

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from integrand.adapters.entries import named, shapes_of
 from integrand.errors import OptionError
 from integrand.model.context import Context
 from integrand.model.model import Model
@@ -23,11 +24,11 @@ def as_chains(model: Model, draws: Any) -> Values:
     `draws` is ArviZ data, NumPyro's `MCMC`, an emcee sampler or backend, or name to array. A
     single chain may leave out its axis.
     """
-    shapes = {name: parameter.support.shape for name, parameter in model.parameters.items()}
-    named = model.parameters_among(_named(draws, shapes, model.context))
-    if missing := [name for name in shapes if name not in named]:
-        raise OptionError(f"The draws have no {missing}. They hold {list(named)}.")
-    chains = {name: np.asarray(named[name], dtype=float) for name in shapes}
+    shapes = shapes_of(model.parameters)
+    found = model.parameters_among(_by_name(draws, shapes, model.context))
+    if missing := [name for name in shapes if name not in found]:
+        raise OptionError(f"The draws have no {missing}. They hold {list(found)}.")
+    chains = {name: np.asarray(found[name], dtype=float) for name in shapes}
     if all(chain.ndim == 1 + len(shapes[name]) for name, chain in chains.items()):
         chains = {name: chain[None] for name, chain in chains.items()}
     for name, chain in chains.items():
@@ -39,7 +40,7 @@ def as_chains(model: Model, draws: Any) -> Values:
     return chains
 
 
-def _named(
+def _by_name(
     draws: Any, shapes: Mapping[str, tuple[int, ...]], context: Context
 ) -> Mapping[str, Any]:
     if hasattr(draws, "get_samples"):
@@ -54,12 +55,12 @@ def _named(
     if hasattr(posterior, "data_vars"):
         if not {"chain", "draw"} <= set(posterior.dims):
             raise OptionError("The draws have no posterior with the dimensions chain and draw.")
-        named = {}
+        arrays = {}
         for name, array in posterior.data_vars.items():
             own = context.dims.get(name, ())  # Bambi reorders them.
             order = own if {"chain", "draw", *own} == set(array.dims) else (...,)
-            named[name] = array.transpose("chain", "draw", *order).values
-        return named
+            arrays[name] = array.transpose("chain", "draw", *order).values
+        return arrays
     if isinstance(draws, Mapping):
         return draws
     raise OptionError(
@@ -75,10 +76,8 @@ def _from_walkers(sampler: Any, shapes: Mapping[str, tuple[int, ...]]) -> dict[s
     walkers = chain[int(min(BURN_IN_TIMES * slowest, len(chain) // 2)) :].swapaxes(0, 1)
     if columns := getattr(sampler, "parameter_names", None):
         return {name: walkers[..., column] for name, column in columns.items()}
-    edges = np.cumsum([math.prod(shape) for shape in shapes.values()])
-    if walkers.shape[2] != edges[-1]:
+    if walkers.shape[2] != (size := sum(map(math.prod, shapes.values()))):
         raise OptionError(
-            f"The walkers have {walkers.shape[2]} coordinates, but {list(shapes)} have {edges[-1]}."
+            f"The walkers have {walkers.shape[2]} coordinates, but {list(shapes)} have {size}."
         )
-    parts = zip(shapes.items(), np.split(walkers, edges[:-1], axis=2), strict=True)
-    return {name: part.reshape(*part.shape[:2], *shape) for (name, shape), part in parts}
+    return named(walkers, shapes)

@@ -21,7 +21,6 @@ from integrand.model.joint import Chart
 from integrand.model.parameter import Bare, Parameter
 from integrand.model.space import Space
 from integrand.model.supports import real
-from integrand.model.univariate import Normal
 from integrand.records import Array, Values
 
 PRIOR_DRAWS = 128
@@ -31,15 +30,25 @@ TAIL = 0.025
 ROOT_TWO_PI = np.sqrt(2 * np.pi)
 
 
-class Rescaled(Normal):
+class Rescaled(Parameter):
     """A real variable with a rough centre and spread. Its density comes from the chart."""
 
-    def transform(self, z: Array) -> tuple[Array, Array]:
-        return super().transform(z)[0], np.broadcast_to(np.log(self.sd).ravel(), z.shape)
+    def __init__(self, centre: Array, spread: Array) -> None:
+        self.support, self.centre, self.spread = real(np.shape(centre)), centre, spread
 
     @property
-    def slope(self) -> None:  # type: ignore[override]
-        """None, since a constant slope would imply a normal weight."""
+    def is_elementwise(self) -> bool:
+        return True
+
+    def transform(self, z: Array) -> tuple[Array, Array]:
+        x = self.centre + self.spread * z.reshape(len(z), *self.support.shape)
+        return x, np.broadcast_to(np.log(self.spread).ravel(), z.shape)
+
+    def invert(self, x: Array) -> Array:
+        return ((x - self.centre) / self.spread).reshape(len(x), self.support.size)
+
+    def log_prior(self, x: Array) -> Array:
+        return np.zeros((len(x), self.support.size))
 
 
 class Reading(NamedTuple):

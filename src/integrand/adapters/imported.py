@@ -12,6 +12,7 @@ import numpy as np
 
 from integrand.adapters.families import own_prior
 from integrand.adapters.hierarchy import Hierarchy
+from integrand.adapters.independent import chart_for
 from integrand.adapters.pilot import Pilot
 from integrand.adapters.pinning import recentred
 from integrand.adapters.readings import with_readings
@@ -75,7 +76,7 @@ class ImportedModel(JointModel):
 
     def __init__(self, source: Source, held: Mapping[str, Array] | None = None) -> None:
         self.source, self.compiler = source, Compiler(source)
-        chart = Hierarchy(source, held or {})
+        chart = chart_for(source, held or {})
         supports = {
             name: SourceSupport(source, name) if v.bounds is None else Box(*v.bounds, v.shape)
             for name, v in chart.variables.items()

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+from integrand.adapters.entries import named, shapes_of
 from integrand.adapters.extras import require
-from integrand.adapters.jax_batches import GRADIENT_BATCHES, VALUE_BATCHES, Batched, Sizes, named
+from integrand.adapters.jax_batches import GRADIENT_BATCHES, VALUE_BATCHES, Batched, Sizes
 from integrand.adapters.jax_tracing import of_named
 from integrand.errors import ModelError
 from integrand.model.density import Density, split_entries
@@ -65,7 +66,7 @@ class JaxDensity(Density):
     @cached_property
     def _hessian(self) -> Batched:
         hessian = require("jax").hessian(self._of_entries)
-        return Batched(hessian, self.shapes, self.role, Sizes((1,), 1))
+        return Batched(hessian, self.shapes, self.role, Sizes((1,), 1, (1,)))
 
     def _of_entries(self, entries: Any) -> Any:
         return self._at_point(named(entries, self.shapes))
@@ -79,6 +80,6 @@ def from_jax(
 ) -> Model:
     """A `Model` from JAX functions of one point, which run on JAX's default device."""
     declared = Model(log_likelihood, parameters, log_prior=log_prior).parameters
-    shapes = {name: parameter.support.shape for name, parameter in declared.items()}
+    shapes = shapes_of(declared)
     prior = None if log_prior is None else JaxDensity(log_prior, shapes, "log_prior")
     return Model(JaxDensity(log_likelihood, shapes, "log_likelihood"), declared, log_prior=prior)

@@ -9,18 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from integrand.adapters.extras import require
-from integrand.adapters.jax_tracing import Detached, programs_in
+from integrand.adapters.jax_tracing import Detached
+from integrand.adapters.jaxprs import descendants, programs_in
 from integrand.model.density import join_entries
 from integrand.records import Array, Values
 
 # The rest is left for XLA's workspace, and for the user's other arrays.
 MEMORY_SHARE = 0.6
-# The CPU's memory is shared with other processes, and larger batches would save no time.
-CPU_MEMORY = 2**31
+# On a CPU a batch saves only calls and passes over the data, and its own arrays miss the cache. So
+# they get this many times the data's memory, within these limits.
+DATA_MULTIPLE, CPU_MEMORY = 20, (2**28, 2**31)
 # A part whose arrays are this small costs little more than its call, so one size will do.
 CHEAP_MEMORY, FEWEST_CHEAP = 2**20, 64
 # XLA copies and folds constants at each compilation, so larger data than this are arguments.
 LARGEST_CONSTANT = 1024
+# With an array this long, working on the data again in each part costs more than a compilation.
+LEAST_FOLDED = 2**16
+# With this many bytes of data, a run's padding costs more than a few compilations.
+LARGE_DATA = 2**23
 
 
 class Sizes(NamedTuple):
@@ -28,6 +34,7 @@ class Sizes(NamedTuple):
 
     on_cpu: tuple[int, ...]
     on_accelerator: int  # just one, since compiling there costs far more than padding
+    for_large_data: tuple[int, ...] = (1, 8, 32, 256)  # on a CPU, where padding costs more
 
 
 VALUE_BATCHES, GRADIENT_BATCHES = Sizes((32, 256), 256), Sizes((16,), 32)
@@ -45,18 +52,13 @@ class Batched:
     ) -> None:
         self._names, self._width = list(shapes), sum(map(math.prod, shapes.values()))
         self.function = Detached(function, np.zeros(self._width), role)
+        if any(array.size >= LEAST_FOLDED for array in self.function.data):
+            self.function.fold_data()
         self._large = {k: x for k, x in enumerate(self.function.data) if x.size > LARGEST_CONSTANT}
         self.compiled: dict[int, Any] = {}
-        (device,) = require("jax").device_put(0).devices()
-        # The device's whole memory, and not what is free, so that a seed repeats.
-        memory = (device.memory_stats() or {}).get("bytes_limit", math.inf)
-        memory -= sum(array.nbytes for array in self.function.data)
-        is_cpu = device.platform == "cpu"
-        most = largest_batch(self.function.jaxpr, CPU_MEMORY if is_cpu else memory)
-        wanted = sizes.on_cpu if is_cpu else (sizes.on_accelerator,)
-        self._sizes = [min(size, most) for size in wanted]
-        if (cheap := largest_batch(self.function.jaxpr, CHEAP_MEMORY)) >= FEWEST_CHEAP:
-            self._sizes = [min(self._sizes[-1], cheap)]
+        self._sizes = _affordable(sizes, self.function)
+        # How many times its points a part may hold, before several smaller parts are cheaper.
+        self._slack = 2 if self._sizes[0] == 1 else 4
 
     def __call__(self, values: Values, count: int) -> list[Array]:
         """Each of the function's outputs, with a leading batch axis."""
@@ -65,8 +67,7 @@ class Batched:
         parts, start = [], 0
         with jax.enable_x64(True):
             while start < count:
-                # A part may be three quarters padding before several smaller ones are cheaper.
-                fitting = [size for size in self._sizes if size < 4 * (count - start)]
+                fitting = [size for size in self._sizes if size < self._slack * (count - start)]
                 size = max(fitting, default=self._sizes[0])
                 rows = np.minimum(np.arange(start, start + size), count - 1)
                 found = self.for_size(size)(self._large, entries[rows])
@@ -89,27 +90,36 @@ class Batched:
         return self.compiled[size]
 
 
-def named(entries: Any, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
-    """The entries of one point, cut into arrays of these shapes."""
-    edges = np.cumsum([0, *map(math.prod, shapes.values())])
-    parts = zip(shapes.items(), edges, edges[1:], strict=False)
-    return {name: entries[a:b].reshape(shape) for (name, shape), a, b in parts}
+def _affordable(sizes: Sizes, function: Detached) -> list[int]:
+    """The sizes to compile for JAX's default device."""
+    (device,) = require("jax").device_put(0).devices()
+    data_bytes = sum(array.nbytes for array in function.data)
+    if device.platform == "cpu":
+        memory = float(np.clip(DATA_MULTIPLE * data_bytes, *CPU_MEMORY))
+        wanted = sizes.on_cpu if data_bytes < LARGE_DATA else sizes.for_large_data
+    else:
+        # The device's whole memory, and not what is free, so that a seed repeats.
+        memory = (device.memory_stats() or {}).get("bytes_limit", math.inf) - data_bytes
+        wanted = (sizes.on_accelerator,)
+    cheap = largest_batch(function.jaxpr, CHEAP_MEMORY)
+    if cheap >= FEWEST_CHEAP and data_bytes < LARGE_DATA:
+        return [min(wanted[-1], cheap)]
+    return [min(size, largest_batch(function.jaxpr, memory)) for size in wanted]
 
 
 def largest_batch(jaxpr: Any, memory: float) -> int:
     """The largest power of two of points that would fit even if XLA reused no array."""
-    fitting = MEMORY_SHARE * memory / max(_bytes_made(jaxpr, jaxpr.invars), 1)
+    fitting = MEMORY_SHARE * memory / max(_bytes_made(jaxpr), 1)
     return 2 ** int(math.log2(np.clip(fitting, 1, 2**30)))
 
 
-def _bytes_made(jaxpr: Any, inputs: list[Any]) -> int:
-    """The size of every array that a program makes from some of its inputs."""
-    total, reached = 0, set(map(id, inputs))
+def _bytes_made(jaxpr: Any) -> int:
+    """The size of every array that a program makes from its arguments."""
+    total, reached = 0, descendants(jaxpr, jaxpr.invars)
     for equation in jaxpr.eqns:
-        if not reached.isdisjoint(map(id, equation.invars)):
-            reached.update(map(id, equation.outvars))
+        if not reached.isdisjoint(equation.outvars):
             for aval in (variable.aval for variable in equation.outvars):
                 total += aval.size * aval.dtype.itemsize if hasattr(aval, "dtype") else 0
             for inner in programs_in(equation):
-                total += _bytes_made(inner, getattr(inner, "jaxpr", inner).invars)
+                total += _bytes_made(getattr(inner, "jaxpr", inner))
     return total

@@ -16,6 +16,14 @@ from typing import Any
 import numpy as np
 
 from integrand.adapters.extras import require
+from integrand.adapters.jaxprs import (
+    apply,
+    constants_in,
+    descendants,
+    interpret,
+    precomputed,
+    read_by,
+)
 from integrand.errors import ModelError
 
 # A float32 array of multiples of this, such as counts or indicators, has lost nothing.
@@ -47,6 +55,19 @@ class Detached:
         found = jax.core.eval_jaxpr(self.jaxpr, data, *jax.tree.leaves(argument))
         return jax.tree.unflatten(self._outputs, found)
 
+    def fold_data(self) -> None:
+        """Compute now what depends on the data alone, such as the log factorials of counts."""
+        jaxpr = self.jaxpr
+        fixed = descendants(jaxpr, jaxpr.constvars) - descendants(jaxpr, jaxpr.invars)
+        rest = [equation for equation in jaxpr.eqns if fixed.isdisjoint(equation.outvars)]
+        needed = [variable for variable in read_by(rest, jaxpr.outvars) if variable in fixed]
+        values = dict(zip(jaxpr.constvars, self.data, strict=True))
+        if new := [variable for variable in needed if variable not in values]:
+            with require("jax").enable_x64(True):
+                values.update(zip(new, precomputed(jaxpr, self.data, new), strict=True))
+        self.jaxpr = jaxpr.replace(constvars=needed, eqns=rest)
+        self.data = [values[variable] for variable in needed]
+
 
 @contextmanager
 def fresh_trace(function: Callable[[Any], Any], example: Any, role: str) -> Iterator[Any]:
@@ -68,44 +89,16 @@ def of_named(
     return lambda point: detached([jnp.asarray(point[name], "float64") for name in shapes])
 
 
-def programs_in(equation: Any) -> Iterator[Any]:
-    """The programs that an equation runs, such as a loop's body."""
-    for option in equation.params.values():
-        options = option if isinstance(option, tuple) else (option,)
-        yield from (inner for inner in options if hasattr(inner, "eqns"))
-
-
-def constants_in(program: Any) -> Iterator[Any]:
-    yield from getattr(program, "consts", ())
-    for equation in program.eqns:
-        for inner in programs_in(equation):
-            yield from constants_in(inner)
-
-
-def apply(equation: Any, inputs: Sequence[Any]) -> list[Any]:
-    """The outputs of one equation, for other inputs."""
-    arguments = equation.primitive.get_bind_params(equation.params)
-    functions, parameters = arguments if isinstance(arguments, tuple) else ((), arguments)
-    outputs = equation.primitive.bind(*functions, *inputs, **parameters)
-    return list(outputs) if equation.primitive.multiple_results else [outputs]
-
-
 def _replayed(program: Any, arguments: Sequence[Any]) -> list[Any]:
     """A program's outputs, from copies of its data and of those in its compiled functions."""
-    jaxpr, literal = program.jaxpr, require("jax.extend.core").Literal
+
+    def rule(equation: Any, inputs: list[Any]) -> list[Any]:
+        if equation.primitive.name == "jit" and [*constants_in(equation.params["jaxpr"])]:
+            return _replayed(equation.params["jaxpr"], inputs)
+        return apply(equation, inputs)
+
     copies = [np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts]
-    known = dict(zip(jaxpr.constvars + jaxpr.invars, [*copies, *arguments], strict=True))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, literal) else known[atom]
-
-    for equation in jaxpr.eqns:
-        inputs = [*map(read, equation.invars)]
-        called = equation.params["jaxpr"] if equation.primitive.name == "jit" else None
-        has_data = called is not None and [*constants_in(called)]
-        found = _replayed(called, inputs) if has_data else apply(equation, inputs)
-        known.update(zip(equation.outvars, found, strict=True))
-    return [*map(read, jaxpr.outvars)]
+    return interpret(program.jaxpr, [*copies, *arguments], rule)
 
 
 def _without_stale_copies(function: Callable[[Any], Any], example: Any) -> tuple[Any, Any]:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from integrand.adapters import numpyro_sites as sites
+from integrand.adapters.entries import named
 from integrand.adapters.extras import MissingExtraError, require
 from integrand.adapters.imported import ImportedModel
-from integrand.adapters.jax_batches import Batched, Sizes, named
+from integrand.adapters.jax_batches import Batched, Sizes
 from integrand.adapters.jax_tracing import fresh_trace, of_named
+from integrand.adapters.jaxprs import read_by
 from integrand.adapters.source import (
     Compiled,
     Roles,
@@ -41,6 +43,8 @@ def from_numpyro(
 ) -> Model:
     """A `Model` from a NumPyro model, unchanged, and the arguments that `MCMC.run` would get.
 
+    Later changes to the arrays among those arguments have no effect.
+
     Parameters
     ----------
     factors
@@ -53,7 +57,18 @@ def from_numpyro(
         raise ModelError(f"from_numpyro takes the model's function, not {model!r}.")
     if not isinstance(args, (tuple, list)):
         raise ModelError("args must be a tuple of the model's arguments, as in args=(x, y).")
-    return ImportedModel(NumPyroSource(model, tuple(args), dict(kwargs or {}), factors))
+    # The model is traced again whenever it is first put to a new use.
+    args, kwargs = _with_own_arrays(tuple(args)), _with_own_arrays(dict(kwargs or {}))
+    return ImportedModel(NumPyroSource(model, args, kwargs, factors))
+
+
+def _with_own_arrays(argument: Any) -> Any:
+    """The same plain containers, with copies of the NumPy arrays in them."""
+    if type(argument) in (tuple, list):
+        return type(argument)(map(_with_own_arrays, argument))
+    if type(argument) is dict:
+        return {key: _with_own_arrays(value) for key, value in argument.items()}
+    return argument.copy() if isinstance(argument, np.ndarray) else argument
 
 
 @contextmanager
@@ -118,15 +133,11 @@ class NumPyroSource(Source):
         return {"summed": joint - total(self.xp, self.log_priors(values).values())}
 
     def intermediates(self, values: Tensors, sizes: Collection[int]) -> dict[int, list[Any]]:
-        jax, literal = require("jax"), require("jax.extend.core").Literal
+        jax = require("jax")
         traced = jax.make_jaxpr(lambda point: self.log_likelihoods(point))(values)
-        read = [x for equation in traced.eqns for x in equation.invars]
-        wanted = {
-            id(x): x
-            for x in read
-            if not isinstance(x, literal) and x.aval.dtype == float and x.aval.size in sizes
-        }
-        jaxpr = traced.jaxpr.replace(outvars=[*wanted.values()])
+        read = read_by(traced.eqns, [])
+        wanted = [x for x in read if x.aval.dtype == float and x.aval.size in sizes]
+        jaxpr = traced.jaxpr.replace(outvars=wanted)
         found = jax.core.eval_jaxpr(jaxpr, traced.consts, *jax.tree.leaves(values))
         return {size: [x for x in found if np.size(x) == size] for size in sizes}
 

@@ -1,4 +1,4 @@
-"""What a PyMC random variable says of itself: its family, its map and its constant."""
+"""What a PyMC random variable says of itself: its family and its map."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from integrand.adapters.extras import require
 from integrand.adapters.pytensor_nodes import is_a
-from integrand.adapters.source import LOCATION_SCALE, Flaw, Recipe, Site
+from integrand.adapters.source import LOCATION_SCALE, Recipe, Site
 from integrand.records import Array
 
 Constant = Callable[[Any], Array | None]  # the numbers of a tensor, if it depends on no variable
 
-IMPROPER = ("Flat", "HalfFlat", "ICAR")
-# They have atoms.
-DOUBTFUL = ("Censored", "_Hurdle")
 # They map each entry by itself.
 ENTRYWISE = ("LogTransform", "LogOddsTransform", "IntervalTransform", "LogExpM1")
 
@@ -120,51 +116,12 @@ def bounds_of(rv: Any, declared: Any, constant: Constant) -> tuple[Any, Any] | N
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
-def flaw_of(rv: Any, declared: Any) -> Flaw:
-    flaw, added = _own_flaw(rv), steps_of(rv, declared)[1]
-    if flaw is None and added and not _is_sorted_sample(rv, added):
-        return "constrained"
-    return "constrained" if flaw == "doubtful" and added else flaw
-
-
-def lost_constant(rv: Any, declared: Any, shape: tuple[int, ...], constant: Constant) -> float:
-    """What must be added to each of PyMC's log densities of a variable, to normalise it."""
-    lost = 0.0
-    if declared is not None and _is_sorted_sample(rv, steps_of(rv, declared)[1]):
-        lost += math.lgamma(shape[-1] + 1) / shape[-1]
-    if is_family(rv, "_LKJCholeskyCov", "_LKJCorr", "LKJCorr"):
-        n, eta = (constant(x) for x in rv.owner.op.dist_params(rv.owner)[:2])
-        if n is not None and eta is not None:  # PyMC 5, whose constant is wrong, needs them fixed.
-            multivariate = require("pymc.distributions.multivariate")
-            theirs = constant(multivariate._lkj_normalizing_constant(float(eta), int(n)))
-            lost += -_log_lkj_volume(int(n), float(eta)) - float(theirs)  # type: ignore[arg-type]
-    if is_family(rv, "CAR"):
-        lost += _lost_by_car(rv.owner.op.dist_params(rv.owner)[1], constant)
-    return lost
-
-
 def sorted_like(draws: Array, declared: Any) -> Array:
     """PyMC's draws ignore an ordering, and nearly all would fall outside it."""
     for step in _flattened(declared):
         if is_a(step, "Ordered"):
             return np.sort(draws)[..., :: 1 if step.ascending else -1]
     return draws
-
-
-def _lost_by_car(adjacency: Any, constant: Constant) -> float:
-    """Measured where the entries are independent, with their counts of neighbours as precisions."""
-    pm, (size, _) = require("pymc"), constant(adjacency.shape)  # type: ignore[misc]
-    zeros = np.zeros(int(size))
-    neighbours = constant(adjacency @ (zeros[:, None] + 1))
-    theirs = constant(pm.logp(pm.CAR.dist(zeros, adjacency, 0.0, 1.0), zeros).sum())
-    return float(np.log(neighbours / (2 * np.pi)).sum() / 2 - theirs)  # type: ignore[operator]
-
-
-def _log_lkj_volume(n: int, eta: float) -> float:
-    """The log integral of det(R)^(eta - 1) (Lewandowski, Kurowicka and Joe 2009, equation 16)."""
-    k = np.arange(1, n)
-    shape = eta + (k - 1) / 2
-    return float(k @ ((2 * eta - 2 + k) * np.log(2) + special.betaln(shape, shape)))
 
 
 def _flattened(transform: Any) -> list[Any]:
@@ -182,54 +139,15 @@ def _is_same(one: Any, other: Any) -> bool:
     return type(one) is type(other) and codes[0] == codes[1] and axes[0] == axes[1]
 
 
-def _is_sorted_sample(rv: Any, added: list[Any]) -> bool:
-    """Whether a variable is the order statistics of identical, independent entries."""
-    if len(added) != 1 or not is_a(added[0], "Ordered") or added[0].positive:
-        return False
-    op = rv.owner.op
-    if op.ndim_supp != 0 or any(map(is_random, rv.owner.inputs)):
-        return False
-    return all(x.ndim == 0 or x.type.broadcastable[-1] for x in _parameters(rv))
-
-
-def _parameters(rv: Any) -> list[Any]:
+def arguments_of(rv: Any) -> list[Any]:
     op = rv.owner.op
     if is_a(op, "RandomVariable") or op.extended_signature:
         return list(op.dist_params(rv.owner))
     return [x for x in rv.owner.inputs if hasattr(x.type, "broadcastable")]
 
 
-def _is_varying(tensor: Any) -> bool:
-    inputs = require("pytensor.graph.traversal").graph_inputs([tensor])
-    return not all(is_a(x, "Constant") for x in inputs)
-
-
-def _own_flaw(rv: Any) -> Flaw:
-    if is_family(rv, *IMPROPER):
-        return "improper"
-    op = rv.owner.op
-    flaws = {_own_flaw(part) for part in rv.owner.inputs if is_random(part)}
-    if (base := getattr(op, "base_rv_op", None)) is not None:
-        op = base
-    is_shipped = type(op).__module__.startswith(("pymc.distributions.", "pytensor.tensor.random."))
-    if (
-        not is_shipped
-        or is_a(op, "CustomDistRV", "CustomSymbolicDistRV")
-        or is_family(rv, *DOUBTFUL)
-    ):
-        flaws.add("doubtful")
-    if is_family(rv, "LKJCorr") and rv.ndim > 1:  # In PyMC 6.3, its Jacobian is incomplete.
-        flaws.add("constrained")
-    if is_family(rv, "_LKJCholeskyCov") and _is_varying(op.dist_params(rv.owner)[1]):
-        flaws.add("doubtful")  # Only a constant can be restored.
-    if is_family(rv, "_LKJCholeskyCov"):  # A scale's prior may have mass below zero.
-        steps = steps_of(rv.owner.inputs[-1], None)[0]
-        flaws.add(None if steps and is_a(steps[0], *ENTRYWISE[:2]) else "constrained")
-    return next((flaw for flaw in ("improper", "constrained", "doubtful") if flaw in flaws), None)
-
-
 def _recipe(rv: Any, constrain: Any, unconstrain: Any) -> Recipe | None:
-    pt, arguments = require("pytensor.tensor"), _parameters(rv)
+    pt, arguments = require("pytensor.tensor"), arguments_of(rv)
     for name, family in [*LOCATION_SCALE.items(), ("HalfNormal", "halfnorm")]:
         if is_family(rv, name):
             return Recipe(family, *arguments)
@@ -270,7 +188,7 @@ def _walk_recipe(rv: Any) -> Recipe | None:
     steps = rv.owner.inputs[2].astype("int64").reshape(())
     loc, scale = (
         pt.concatenate([pt.ones(1) * first.ravel(), pt.ones(steps) * later.ravel()])
-        for first, later in zip(*map(_parameters, parts), strict=True)
+        for first, later in zip(*map(arguments_of, parts), strict=True)
     )
     return Recipe(
         "norm", loc, scale, outer=(pt.cumsum, lambda x: pt.concatenate([x[:1], pt.diff(x)]))

@@ -11,7 +11,8 @@ import numpy as np
 from integrand.adapters import pymc_sites as sites
 from integrand.adapters import pytensor_graphs as graphs
 from integrand.adapters.extras import MissingExtraError, require
-from integrand.adapters.pytensor_nodes import Operand, is_a
+from integrand.adapters.pymc_constants import flaw_of, lost_constant
+from integrand.adapters.pytensor_nodes import Operand, is_a, quickly
 from integrand.adapters.source import (
     Compiled,
     Roles,
@@ -62,7 +63,7 @@ class PyMCSource(Source):
         self._terms |= zip(loose, graphs.with_values(list(loose.values()), at_values), strict=True)
         self.roles = assign_roles(list(loose), potentials, self.roles_option)
         self.variables = {name: self._variable(name) for name in self._order}
-        flaws = {name: sites.flaw_of(self._conditionals[name], None) for name in data}
+        flaws = {name: flaw_of(self._conditionals[name], None) for name in data}
         if flawed := [name for name, flaw in flaws.items() if flaw in ("improper", "constrained")]:
             self.refusal = f"PyMC's density of the data {flawed} may not integrate to one."
         self.context = Context(
@@ -122,7 +123,8 @@ class PyMCSource(Source):
 
     def compile(self, function: Callable[[Tensors], Tensors], shapes: Shapes) -> Compiled:
         inputs = self._inputs(shapes)
-        outputs = function(dict(inputs))
+        with quickly():
+            outputs = function(dict(inputs))
         batched = graphs.batched(inputs.values(), graphs.simplified(list(outputs.values())))
 
         def compiled(values: Values, count: int) -> Values:
@@ -154,7 +156,7 @@ class PyMCSource(Source):
         pytensor, pytensorf = require("pytensor"), require("pymc.pytensorf")
         inputs = self._inputs({name: value.shape[1:] for name, value in given.items()})
         held = {self._rvs[name]: value for name, value in self._own(inputs).items()}
-        with pytensor.config.change_flags(cxx=""), np.errstate(all="ignore"):
+        with quickly():
             function = pytensorf.compile(
                 list(inputs.values()),
                 graphs.frozen_generators(
@@ -201,7 +203,7 @@ class PyMCSource(Source):
         for name, rv in self._rvs.items():
             shape = self._values[name].type.shape if name in self._values else ()
             own = self._conditionals[name], self._transforms.get(name)
-            lost = sites.lost_constant(*own, shape, partial(self._constant, simplify=True))
+            lost = lost_constant(*own, shape, partial(self._constant, simplify=True))
             densities[name] = (
                 terms[at_values[rv]] + np.float64(lost) if lost else terms[at_values[rv]]
             )
@@ -217,7 +219,7 @@ class PyMCSource(Source):
             sites.bounds_of(rv, declared, self._constant),
             constant_part(site.recipe, self._constant),
             not graphs.parents(rv, self._values),
-            sites.flaw_of(rv, declared),
+            flaw_of(rv, declared),
         )
 
 

@@ -19,6 +19,7 @@ from integrand.adapters.pytensor_nodes import (
     batch_last,
     is_a,
     output_varies,
+    quickly,
     widened,
 )
 from integrand.adapters.pytensor_rules import batched
@@ -26,7 +27,11 @@ from integrand.records import Array
 
 # A batch is cut into parts whose largest array has about this many entries, and so stays in cache.
 ENTRIES_AT_ONCE = 2**16
+# NumPy's inner loops run along the batch, so a part has at least this many points, or just one.
 FEWEST_AT_ONCE = 32
+# One is quicker if an array has this many entries, unless the data are this many times larger
+# still, and reading them is the cost. Even then, no array of a part may exceed the last number.
+LONG_ARRAY, WIDE_DATA, MOST_ENTRIES = 4096, 24, 2**23
 
 
 class _Step(NamedTuple):
@@ -46,22 +51,22 @@ class Batched:
     ) -> None:
         self._slots, self._steps = list(examples), list[_Step]()
         self._inputs = [k for k, example in enumerate(examples) if example.varies]
-        with np.errstate(all="ignore"), require("pytensor").config.change_flags(cxx=""):
+        with quickly():
             self._outputs = self._add(dict(zip(inputs, range(len(inputs)), strict=True)), outputs)
-        self._constants = [None if slot.varies else slot.lifted for slot in self._slots]
+        self.results = [self._slots[slot] for slot in self._outputs]  # at the example
+        read = {slot for step in self._steps for slot in step.inputs} | set(self._outputs)
+        self._constants = [
+            slot.lifted if k in read and not slot.varies else None
+            for k, slot in enumerate(self._slots)
+        ]
         self._kinds = [(r.shape, np.asarray(r.value).dtype) for r in self.results]
-        largest = max([1, *(np.size(slot.value) for slot in self._slots if slot.varies)])
-        self._at_once = max(ENTRIES_AT_ONCE // largest, FEWEST_AT_ONCE)
+        self._at_once = _points_at_once([self._slots[slot] for slot in read])
+        self._slots.clear()  # They hold every array of the example.
         last_use = {slot: k for k, step in enumerate(self._steps) for slot in step.inputs}
         self._spent: list[list[int]] = [[] for _ in self._steps]
         for slot, k in last_use.items():
             if slot not in self._outputs:
                 self._spent[k].append(slot)
-
-    @property
-    def results(self) -> list[Operand]:
-        """The outputs at the example."""
-        return [self._slots[slot] for slot in self._outputs]
 
     def __call__(self, arrays: Sequence[Array], count: int) -> list[Array]:
         """The outputs, from the inputs that vary. Here the batch is the first axis."""
@@ -123,6 +128,16 @@ class Batched:
     def _keep(self, values: Sequence[Any], varies: bool) -> list[int]:
         self._slots += [Operand(value, varies) for value in values]
         return list(range(len(self._slots) - len(values), len(self._slots)))
+
+
+def _points_at_once(operands: list[Operand]) -> int:
+    largest, data = (
+        max([1, *(np.size(o.value) for o in operands if o.varies == varies)])
+        for varies in (True, False)
+    )
+    if largest < LONG_ARRAY:
+        return max(ENTRIES_AT_ONCE // largest, FEWEST_AT_ONCE)
+    return 1 if data < WIDE_DATA * largest else min(FEWEST_AT_ONCE, -(-MOST_ENTRIES // largest))
 
 
 def _scan(node: Any, operands: list[Operand]) -> Callable[..., Any] | None:

@@ -9,12 +9,22 @@ import numpy as np
 
 from integrand.adapters.extras import require
 from integrand.adapters.pytensor_batches import Batched
-from integrand.adapters.pytensor_nodes import Operand, is_a
+from integrand.adapters.pytensor_nodes import Operand, is_a, quickly
 from integrand.adapters.source import Tensors
 from integrand.errors import ModelError
 
 # Graphs are first run at this value of each entry, only to learn their shapes.
 EXAMPLE = 0.5
+REWRITES = (
+    "merge1",
+    "useless",
+    "canonicalize",
+    "stabilize",
+    "ShapeOpt",
+    "local_check_parameter_to_ninf_switch",
+)
+# Canonical graphs multiply by -1, so only these turn log(1 - sigmoid(x)) into its stable form.
+SPECIALISATIONS = ("local_mul_specialize", "log1p_neg_sigmoid")
 
 
 def ancestors(outputs: Sequence[Any]) -> list[Any]:
@@ -99,11 +109,28 @@ def shapes_of(rvs: list[Any]) -> list[tuple[int, ...]]:
 def simplified(outputs: list[Any]) -> list[Any]:
     """Stable forms of the graphs, in which invalid arguments give a density of zero."""
     pt, rewriting = require("pytensor.tensor"), require("pytensor.graph.rewriting.utils")
+    query = require("pytensor.graph.rewriting.db").RewriteDatabaseQuery(include=SPECIALISATIONS)
+    last = require("pytensor.compile").optdb["specialize"].query(query)
     graph = function_graph(None, [pt.as_tensor(output) for output in outputs])
-    with require("pytensor").config.change_flags(cxx=""), np.errstate(all="ignore"):
-        checks = "local_check_parameter_to_ninf_switch"
-        rewriting.rewrite_graph(graph, include=("canonicalize", "stabilize", "ShapeOpt", checks))
+    with quickly():
+        rewriting.rewrite_graph(graph, include=REWRITES, custom_rewrite=last)
+        basic = require("pytensor.graph.rewriting.basic")
+        basic.out2in(basic.node_rewriter([pt.switch])(_switch_first)).rewrite(graph)
     return list(graph.outputs)
+
+
+def _switch_first(graph: Any, node: Any) -> list[Any] | None:
+    """switch(c, f(a), f(b)) as f(switch(c, a, b)), which halves the work of a logistic model."""
+    condition, *branches = node.inputs
+    yes, no = (branch.owner for branch in branches)
+    if not (yes and no and is_a(yes.op, "Elemwise") and yes.op == no.op):
+        return None
+    if not (len(yes.inputs) == len(no.inputs) == 1 and yes.inputs[0].type == no.inputs[0].type):
+        return None
+    if any(len(graph.clients[branch]) > 1 for branch in branches):
+        return None
+    inner = node.op(condition, *yes.inputs, *no.inputs)
+    return [yes.op(*(_switch_first(graph, inner.owner) or [inner]))]
 
 
 def batched(inputs: Collection[Any], outputs: list[Any]) -> Batched:

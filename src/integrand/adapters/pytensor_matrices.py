@@ -33,7 +33,12 @@ def dot(node: Any, operands: list[Operand]) -> Function | None:
     left, right = operands
     if not is_a(node.op, "Blockwise") and not left.varies:
         shape = (*left.shape[:-1], *right.shape[1:])
-        return lambda _, b: (left.value @ b.reshape(len(b), -1)).reshape(*shape, b.shape[-1])
+        # BLAS multiplies one point several times faster if the matrix's long axis is contiguous.
+        is_tall = len(left.shape) == 2 and left.shape[0] > left.shape[1]
+        matrix = left.value
+        if not sparse.issparse(matrix):
+            matrix = np.asarray(matrix, order="F" if is_tall else "C")
+        return lambda _, b: (matrix @ b.reshape(len(b), -1)).reshape(*shape, b.shape[-1])
     if min(len(left.shape), len(right.shape)) < 2 or any(
         sparse.issparse(o.value) for o in operands
     ):

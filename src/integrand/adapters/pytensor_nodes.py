@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,6 +40,14 @@ class Operand(NamedTuple):
         """As a batch of one."""
         is_array = isinstance(self.value, (np.ndarray, np.generic, int, float))
         return np.asarray(self.value)[..., None] if is_array else self.value
+
+
+@contextmanager
+def quickly() -> Iterator[None]:
+    """Work on graphs with no C compiler, no warnings, and no stack trace kept for each variable."""
+    flags = require("pytensor").config.change_flags(cxx="", traceback__limit=0)
+    with flags, np.errstate(all="ignore"):
+        yield
 
 
 def is_a(op: Any, *names: str) -> bool:

@@ -82,6 +82,8 @@ def _elementwise(node: Any, operands: list[Operand]) -> Function | None:
     if name == "Pow" and not operands[1].varies and np.size(operands[1].value) == 1:
         exponent = np.asarray(operands[1].value).item()  # NumPy has fast paths for Python numbers.
         function = lambda x, _: x**exponent  # noqa: E731
+    elif name == "Switch":
+        function = _switch(operands)
     elif name in ("Add", "Mul") and len(operands) != 2:
         function = _folded(REDUCERS[name], operands, dtype)
     elif function is None and (spec := getattr(scalar_op, "nfunc_spec", None)):
@@ -97,6 +99,25 @@ def _elementwise(node: Any, operands: list[Operand]) -> Function | None:
     if function(*[operand.lifted for operand in operands]).dtype == dtype:
         return function
     return lambda *xs: function(*xs).astype(dtype)
+
+
+def _switch(operands: list[Operand]) -> Function:
+    """Most switches are checks that every point passes, and then nothing need be copied."""
+    condition, *branches = operands
+    if not condition.varies:
+        fixed = np.asarray(condition.lifted, bool)
+        return lambda _, yes, no: np.where(fixed, yes, no)
+    shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+    dtype = np.result_type(*(branch.lifted for branch in branches))
+    is_whole = [b.varies and (b.shape, b.lifted.dtype) == (shape, dtype) for b in branches]
+
+    def function(condition: Array, yes: Array, no: Array) -> Array:
+        count = np.count_nonzero(condition)
+        if count == condition.size and is_whole[0]:
+            return yes
+        return no if count == 0 and is_whole[1] else np.where(condition, yes, no)
+
+    return function
 
 
 def _folded(ufunc: Any, operands: list[Operand], dtype: Any) -> Function:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from integrand.adapters.entries import named, shapes_of
 from integrand.api.quantities import Quantity
 from integrand.api.result import SUMMARY_LEVELS, Result, quietly
 from integrand.api.running import Seed, require_count
@@ -21,7 +22,6 @@ from integrand.engine.nested.prior_mass import require_normalised
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.latent.chains import Chains
 from integrand.latent.marginal import MarginalModel
-from integrand.model.density import split_entries
 from integrand.model.space import entry_names
 from integrand.numerics.weights import resample
 from integrand.records import Array, Estimate, Outcome, Sample, Values
@@ -37,7 +37,17 @@ MOST_ENTRIES = 2**29
 PRIOR_POINTS = 3
 
 
-class NestedResult(Result):
+class _Unrefined(Result):
+    """A result that never calls its model to meet a tolerance.
+
+    New calls would carry the bias that the sample has been corrected for.
+    """
+
+    def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> Figures:
+        return first
+
+
+class NestedResult(_Unrefined):
     """A `Result` whose table lists the hyperparameters, and which also knows the latents.
 
     `draws`, `predict` and `to_arviz` include them, and functions may name them.
@@ -131,14 +141,14 @@ class NestedResult(Result):
         return self._over(origin, replace(drawn, mode_index=None, proposal=None), values)
 
     def _over(self, model: Any, outcome: Outcome, values: Values) -> Result:
-        result = _Drawn(model, outcome, self.calls, self.seed)
+        result = _Unrefined(model, outcome, self.calls, self.seed)
         result.points = values
         return result
 
     def _source(self, function: Callable[..., Any] | None) -> Any:
         """What `Result.predict` needs: a model that knows the function's names, and its draws."""
         if function is not None and not self._names_latents(function):
-            return _Drawn(self.model, self._outcome, self.calls, self.seed)
+            return _Unrefined(self.model, self._outcome, self.calls, self.seed)
         source = self._over(self.model.origin, self._outcome, {})
         vars(source)["draws"] = self.draws
         return source
@@ -183,8 +193,7 @@ class NestedResult(Result):
         chains, drawn = Chains(integral.inner), np.empty((len(rows), integral.size))
         for row, hyper in enumerate(integral.entries(values, len(rows))):
             drawn[row] = chains.draw(integral.inner.solve(hyper), rng)
-        like = {k: np.empty((0, *p.support.shape)) for k, p in integral.latents.items()}
-        values |= split_entries(drawn, like)
+        values |= named(drawn, shapes_of(integral.latents))
         return {name: values[name] for name in self.model.full.parameters}
 
     @cached_property
@@ -229,16 +238,6 @@ class NestedResult(Result):
     @cached_property
     def _checked_points(self) -> Values:
         return self._space.values(self._nested.sample.points)
-
-    def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> Figures:
-        return first  # New calls would carry the bias that the sample has been corrected for.
-
-
-class _Drawn(Result):
-    """A result whose points are given, and which never calls its model."""
-
-    def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> Figures:
-        return first
 
 
 def _standardised_means(result: Result) -> Figures:

@@ -13,11 +13,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
 from scipy import sparse
 
-from integrand.adapters.jax_tracing import apply
-from integrand.latent.graph import CALLS, ancestry, callee
+from integrand.adapters.jaxprs import CALLS, ancestry, apply, callee, is_literal
 from integrand.latent.layout import MOST_ENTRIES, TooDense
 from integrand.records import Array
 
@@ -50,7 +48,7 @@ def dependence(
     sets, values = dict(sources), dict(data)
 
     def read(table: Mapping[Any, Any], atom: Any) -> Any:
-        if isinstance(atom, Literal):
+        if is_literal(atom):
             return atom.val if table is values else None
         return table.get(atom)
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from integrand.adapters.entries import named, shapes_of
 from integrand.latent.joint import Expansion, Joint
 from integrand.latent.layout import Layout
-from integrand.model.density import Density, split_entries
+from integrand.model.density import Density
 from integrand.model.functions import MAX_BATCH
 from integrand.model.parameter import Parameter
 from integrand.model.space import Space
@@ -34,13 +35,11 @@ class DifferencedJoint(Joint):
         latents: Mapping[str, Parameter],
     ) -> None:
         self._densities, self._names, self._space = densities, list(parameters), Space(latents)
-        self._like = {
-            k: np.empty((0, *p.support.shape)) for k, p in parameters.items() if k not in latents
-        }
+        self._hyper_shapes = shapes_of({k: p for k, p in parameters.items() if k not in latents})
         self.layout, self.start = Layout.dense(self._space.dim), np.zeros(self._space.dim)
 
     def setting(self, hyper: Array) -> Any:
-        return split_entries(hyper[None], self._like) if self._like else {}
+        return named(hyper[None], self._hyper_shapes)
 
     def by_block(self, setting: Any, points: Array) -> Array:
         values, total = self._space.transform(points)

@@ -7,10 +7,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal
 
-from integrand.adapters.jax_tracing import apply
-from integrand.latent.graph import CALLS, ancestry, callee, descendants, evaluate, variables
+from integrand.adapters.jaxprs import (
+    CALLS,
+    ancestry,
+    apply,
+    callee,
+    descendants,
+    evaluate,
+    interpret,
+    read_by,
+    variables,
+)
 
 
 def flattened(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -20,25 +28,24 @@ def flattened(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _inlined(jaxpr: Any, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
+    live = jaxpr.replace(eqns=ancestry(jaxpr, jaxpr.outvars))
+    return interpret(live, [*constants, *arguments], _rewritten)
 
-    def read(atoms: Sequence[Any]) -> list[Any]:
-        return [atom.val if isinstance(atom, Literal) else values[atom] for atom in atoms]
 
-    for equation in ancestry(jaxpr, jaxpr.outvars):
-        name, inputs = equation.primitive.name, read(equation.invars)
-        if name in CALLS:
-            outputs = _inlined(*callee(equation), inputs)
-        elif name == "scan":
-            outputs = _Loop(equation, inputs).outputs()
-        elif name == "dot_general" and equation.params["dimension_numbers"][0] == ((0,), (0,)):
-            # An inner product is a sum of separate terms, which a single number would hide.
-            is_inner = jnp.ndim(inputs[0]) == jnp.ndim(inputs[1]) == 1
-            outputs = [jnp.sum(jnp.multiply(*inputs))] if is_inner else apply(equation, inputs)
-        else:
-            outputs = apply(equation, inputs)
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return read(jaxpr.outvars)
+def _rewritten(equation: Any, inputs: list[Any]) -> list[Any]:
+    name = equation.primitive.name
+    if name in CALLS:
+        return _inlined(*callee(equation), inputs)
+    if name == "scan":
+        return _Loop(equation, inputs).outputs()
+    if (
+        name == "dot_general"
+        and equation.params["dimension_numbers"][0] == ((0,), (0,))
+        and jnp.ndim(inputs[0]) == jnp.ndim(inputs[1]) == 1
+    ):
+        # An inner product is a sum of separate terms, which a single number would hide.
+        return [jnp.sum(jnp.multiply(*inputs))]
+    return apply(equation, inputs)
 
 
 class _Loop:
@@ -116,8 +123,8 @@ class _Loop:
     def _run_recurrence(self, carries: list[Any]) -> None:
         updates = [self.updated[carry] for carry in carries]
         # The loop takes only what it reads, so that it is not thought to depend on the rest.
-        read = {v for e in ancestry(self.body, updates) for v in variables(e.invars)}
-        stepped = [v for v in self.by_step if v in read or v in variables(updates)]
+        read = set(read_by(ancestry(self.body, updates), updates))
+        stepped = [v for v in self.by_step if v in read]
 
         def step(state: list[Any], columns: list[Any]) -> tuple[list[Any], list[Any]]:
             known = self._known([*carries, *stepped], [*state, *columns])

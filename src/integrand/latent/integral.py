@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from integrand.adapters.entries import named, shapes_of
 from integrand.errors import ModelError
 from integrand.latent.differenced import MOST_LATENTS, DifferencedJoint
 from integrand.latent.inner import Inner, NoModeError, Solution
 from integrand.latent.joint import Joint
 from integrand.latent.layout import MOST_DENSE, TooDense
-from integrand.model.density import Density, join_entries, split_entries
+from integrand.model.density import Density, join_entries
 from integrand.model.model import Model
 from integrand.model.parameter import Bare, Parameter
-from integrand.model.space import Space, describe, point_of
+from integrand.model.space import Space, describe
 from integrand.model.supports import Box
 from integrand.model.univariate import Normal
 from integrand.records import Array, Values
@@ -106,8 +107,7 @@ class Integral:
         )
 
     def _describe(self, hyper: Array) -> str:
-        like = {k: np.empty((0, *p.support.shape)) for k, p in self.hypers.items()}
-        return describe(point_of(split_entries(hyper[None], like), 0) if like else {})
+        return describe(named(hyper, shapes_of(self.hypers)))
 
     def _label(self, index: int) -> str:
         return Space(self.latents).labels[index]
@@ -135,7 +135,7 @@ class Marginal(Density):
 
     def with_gradient(self, values: Values, count: int) -> tuple[Array, Values]:
         found, gradients = self._evaluate(values, count, True)
-        return found, split_entries(gradients, {k: values[k] for k in self.integral.hypers})
+        return found, named(gradients, shapes_of(self.integral.hypers))
 
     def _evaluate(self, values: Values, count: int, with_gradient: bool) -> tuple[Array, Array]:
         entries = self.integral.entries(values, count)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from integrand.errors import ModelError, OptionError
+from integrand.errors import AccuracyWarning, ModelError, OptionError
 from integrand.latent.integral import Integral, Marginal
 from integrand.latent.layout import LARGEST_BLOCK
-from integrand.latent.quadrature import MOST_NODES, MOST_POINTS
+from integrand.latent.quadrature import AGREEMENT, MOST_NODES, MOST_POINTS
 from integrand.model.model import Model
-from integrand.records import Values
+from integrand.model.space import describe
+from integrand.records import Array, Values
 
 
 class MarginalModel(Model):
@@ -51,11 +53,29 @@ class MarginalModel(Model):
 
     def log_likelihood(self, /, **values: Any) -> float:
         """The approximate log marginal likelihood at one point."""
-        found, point = super().log_likelihood(**values), self._checked(values)
-        hyper = self.integral.entries({name: value[None] for name, value in point.items()}, 1)[0]
+        found, inner = super().log_likelihood(**values), self.integral.inner
         with np.errstate(all="ignore"):
-            self.integral.inner.require_regular(self.integral.inner.solve(hyper))
+            inner.require_regular(inner.solve(self._hyper(values)))
+        self.warn_if_unsettled(values, stacklevel=2)
         return found
+
+    def warn_if_unsettled(self, point: Mapping[str, Any], stacklevel: int) -> bool:
+        """Warn if quadrature ran out of nodes at a point, whose height has no error to show it."""
+        inner = self.integral.inner
+        if self.nodes is not None or not inner.joint.layout.has_small_blocks:
+            return False
+        with np.errstate(all="ignore"):
+            rule = inner.quadrature(inner.solve(self._hyper(point))).rule(None)
+        if is_unsettled := not abs(rule.change) <= AGREEMENT:
+            warnings.warn(
+                f"The quadrature over the latents has not settled at {describe(point)}: its last "
+                f"step, to {rule.nodes} nodes, moved the log likelihood by {abs(rule.change):.2g}. "
+                "It may be off by that much or more, and any maximum with it. Smooth any kink or "
+                "step in the latents' density, or use fit, whose error includes this.",
+                AccuracyWarning,
+                stacklevel=stacklevel + 1,
+            )
+        return is_unsettled
 
     def pointwise(self, values: Values, count: int) -> Values:
         return self.origin.pointwise(values, count)
@@ -71,6 +91,9 @@ class MarginalModel(Model):
         plain.likelihood = copy.copy(self.likelihood)
         plain.nodes = plain.likelihood.nodes = 1
         return plain
+
+    def _hyper(self, point: Mapping[str, Any]) -> Array:
+        return self.integral.entries({k: v[None] for k, v in self._checked(point).items()}, 1)[0]
 
     def _check_nodes(self) -> None:
         layout = self.integral.inner.joint.layout

@@ -39,7 +39,7 @@ def find_mode(
 
     An indefinite Hessian is shifted (Levenberg 1944), and steps are cut until the density rises.
     """
-    here, before, log_determinant = joint.expand(setting, start), np.inf, None
+    here, before, log_determinant = joint.expand(setting, start), np.inf, np.nan
     if not here.is_finite:
         raise NoMode("the density or its derivatives are not finite where the search starts")
     if (here := _approached(joint, factor, setting, here, known)) is known:
@@ -50,7 +50,7 @@ def find_mode(
         step = factor.solve(here.gradient)
         distance = float(step @ here.gradient)
         if is_definite and distance < CLOSE:
-            if log_determinant and abs(factor.log_determinant - log_determinant) > SETTLED:
+            if abs(factor.log_determinant - log_determinant) > SETTLED:
                 if before < CLOSE:
                     raise NoMode("the density levels off without a peak")
             elif distance < CONVERGED or distance > before / 4:
@@ -63,7 +63,7 @@ def find_mode(
             continue
         if known is not None and are_one(joint, known, here.point + step):
             return known
-        before, log_determinant = distance, factor.log_determinant if is_definite else None
+        before, log_determinant = distance, factor.log_determinant if is_definite else np.nan
         here = _stepped(joint, setting, here, step, distance)
     raise NoMode(f"the density still rises after {MOST_STEPS} Newton steps")
 

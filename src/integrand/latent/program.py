@@ -13,9 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from integrand.adapters.jaxprs import (
+    ancestry,
+    descendants,
+    evaluate,
+    precomputed,
+    read_by,
+    variables,
+)
 from integrand.latent.dependence import MOVES, Sets, dependence
 from integrand.latent.flattening import flattened
-from integrand.latent.graph import ancestry, descendants, evaluate, variables
 
 SUMS = frozenset({"add", "add_any", "sub", "neg", "reduce_sum", "cumsum", "copy", "copy_p"})
 
@@ -35,12 +42,7 @@ class Program:
         changing = descendants(self.jaxpr, self.jaxpr.invars)
         self.data_names = self._inputs_to(changing)
         self.setting_names = [v for v in self._inputs_to(self.moving) if v in changing]
-
-        def folded(constants: list[Any]) -> list[Any]:
-            known = dict(zip(self.jaxpr.constvars, constants, strict=True))
-            return evaluate(self.jaxpr, known, self.data_names)
-
-        self.data = jax.jit(folded)(traced.consts)
+        self.data = precomputed(self.jaxpr, traced.consts, self.data_names)
         self.terms = self._find_terms()
 
     def setting(self, data: Sequence[Any], hyper: Any) -> list[Any]:
@@ -77,8 +79,7 @@ class Program:
     def _inputs_to(self, stage: set[Any]) -> list[Any]:
         """The variables from outside a stage that it reads."""
         equations = [e for e in ancestry(self.jaxpr, [self.result]) if e.outvars[0] in stage]
-        read = variables([self.result, *(atom for e in equations for atom in e.invars)])
-        return list(dict.fromkeys(v for v in read if v not in stage))
+        return [v for v in read_by(equations, [self.result]) if v not in stage]
 
     def _find_terms(self) -> list[Any]:
         summed, terms = self.moving & set(variables([self.result])), []

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from integrand.adapters.jax_batches import named
+from integrand.adapters.entries import named, shapes_of
 from integrand.latent.joint import CALL_OVERHEAD, Expansion, Joint
 from integrand.latent.program import Program
 from integrand.latent.structure import plan_for
@@ -41,11 +41,11 @@ class TracedJoint(Joint):
         hypers: Mapping[str, Parameter],
         latents: Mapping[str, Parameter],
     ) -> None:
-        shapes = [{k: p.support.shape for k, p in each.items()} for each in (hypers, latents)]
+        hyper_shapes, latent_shapes = shapes_of(hypers), shapes_of(latents)
 
         def log_density(hyper: Any, latent: Any) -> Any:
-            point, total = named(hyper, shapes[0]), jnp.zeros(())
-            for name, coordinates in named(latent, shapes[1]).items():
+            point, total = named(hyper, hyper_shapes), jnp.zeros(())
+            for name, coordinates in named(latent, latent_shapes).items():
                 point[name], log_weight = _constrained(latents[name], coordinates)
                 total += log_weight
             return sum((density(point) for density in densities), total)
@@ -57,7 +57,7 @@ class TracedJoint(Joint):
                 for p in latents.values()
             ]
         ).astype(float)
-        n_hyper = sum(map(math.prod, shapes[0].values()))
+        n_hyper = sum(map(math.prod, hyper_shapes.values()))
         with jax.enable_x64(True):
             program = self._program = Program(log_density, n_hyper, len(self.start))
             plan = self._plan = plan_for(program)

@@ -11,11 +11,9 @@ from integrand.api.result import quietly
 from integrand.api.running import Run, Seed, Start, require_positive, running
 from integrand.errors import AccuracyWarning
 from integrand.latent.marginal import MarginalModel
-from integrand.latent.quadrature import AGREEMENT
 from integrand.methods import likelihood
 from integrand.model.charts import NamedScale, Unweighted
 from integrand.model.model import Model
-from integrand.model.space import describe
 from integrand.records import Mode
 from integrand.run.charted import charted
 from integrand.run.executors import Workers
@@ -136,22 +134,8 @@ def _maximum(run: Run, scale: NamedScale, start: Start, n_starts: int | None) ->
 @quietly
 def _warn_if_unsettled(model: Model, modes: list[Mode]) -> None:
     """A `Mode` has no error, which could show that the latents' quadrature ran out of nodes."""
-    if not isinstance(model, MarginalModel) or model.nodes is not None:
-        return
-    integral = model.integral
     for mode in modes:
-        hyper = integral.entries({k: np.asarray(v)[None] for k, v in mode.point.items()}, 1)[0]
-        rule = integral.inner.rule(integral.inner.solve(hyper), None)
-        if rule is not None and not abs(rule.change) <= AGREEMENT:
-            warnings.warn(
-                f"The quadrature over the latents has not settled at {describe(mode.point)}: its "
-                f"last step, to {rule.nodes} nodes, moved the log likelihood by "
-                f"{abs(rule.change):.2g}. The height may be off by that much or more, and the "
-                "point with it. Smooth any kink or step in the latents' density, or use fit, "
-                "whose error includes this.",
-                AccuracyWarning,
-                stacklevel=4,
-            )
+        if isinstance(model, MarginalModel) and model.warn_if_unsettled(mode.point, stacklevel=4):
             return
 
 

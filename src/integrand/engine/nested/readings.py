@@ -8,6 +8,7 @@ import numpy as np
 
 from integrand.engine.nested.surrogate import Surrogate
 from integrand.latent.gauge import POWERS, Gauge
+from integrand.model.density import join_entries
 from integrand.model.space import MAP_STEP
 from integrand.records import Array
 from integrand.run.target import Target
@@ -28,7 +29,7 @@ class Readings:
 
     def hyper(self, points: Array) -> Array:
         values = self.target.space.values(points)
-        return np.hstack([points[:, :0], *(v.reshape(len(points), -1) for v in values.values())])
+        return join_entries(values) if values else points
 
     def true_density(self, points: Array) -> tuple[Array, Array]:
         """The target and its gradient, corrected by readings that are not kept."""
@@ -66,9 +67,9 @@ class Readings:
         self.moments.append(shifted(scaled, shift).astype(np.float32))
 
     def _pulled_back(self, point: Array, gradient: Array) -> Array:
-        steps = MAP_STEP * np.eye(len(point))
         if len(point) == 0:
             return point
+        steps = MAP_STEP * np.eye(len(point))
         return (self.hyper(point + steps) - self.hyper(point - steps)) @ gradient / (2 * MAP_STEP)
 
 
