@@ -38,7 +38,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.priors
 	$(BIN)/python -m benchmarks.planets --planets 1 2
 	$(BIN)/python -m benchmarks.wide
-	$(BIN)/python -m benchmarks.features.calls
+	$(BIN)/python -m benchmarks.features
 
 calibrate: .venv/core
 	$(BIN)/python -m benchmarks.calibration

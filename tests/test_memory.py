@@ -81,3 +81,23 @@ def test_a_resumed_run_cuts_its_batches_as_the_unbroken_one_did(tmp_path):
     allowed = np.inf
     resumed = ig.fit(model, rng=0, checkpoint=tmp_path / "calls")
     np.testing.assert_array_equal(resumed.weights, unbroken.weights)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return ig.fit(ig.Model(lambda mu: -((mu - 1) ** 2) / 2, PRIORS, vectorized=True), rng=0)
+
+
+def test_a_predictive_density_of_many_rows_is_never_held_whole(result, monkeypatch):
+    monkeypatch.setattr("integrand.api.quantities.MOST_KEPT", 10**5)
+    new = np.linspace(-2, 3, 3000)
+    tracemalloc.start()
+    found = result.log_predictive(lambda mu: -((new - mu[:, None]) ** 2) / 2, vectorized=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(new) * len(result.weights) / 5
+    # The posterior is N(1/2, 1/2), so the predictive density is N(1/2, 3/2).
+    exact = stats.norm.logpdf(new, 0.5, 1.5**0.5) + np.log(2 * np.pi) / 2
+    assert np.all(np.abs(found.value - exact) < 4.5 * found.error)
+    alone = result.log_predictive(lambda mu: -((new[0] - mu) ** 2) / 2)
+    assert (found.value[0], found.error[0]) == pytest.approx((alone.value, alone.error))

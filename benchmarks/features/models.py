@@ -119,3 +119,32 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "instruments_10": lambda: instruments(10),
     "instruments_30": lambda: instruments(30),
 }
+
+
+class Regression:
+    """A linear model with a known noise. Its likelihood is cheap at any number of rows."""
+
+    NOISE = 0.5
+
+    def __init__(self, parameters: int) -> None:
+        rng = np.random.default_rng(parameters)
+        self.slopes = rng.standard_normal(parameters)
+        x, y = self.data(3 * parameters + 100, rng)
+        self.gram, self.moment = x.T @ x / self.NOISE**2, y @ x / self.NOISE**2
+        self.constant = normal(np, y, 0, self.NOISE).sum()
+
+    def data(self, rows: int, rng: np.random.Generator):
+        x = rng.standard_normal((rows, len(self.slopes)))
+        return x, x @ self.slopes + self.NOISE * rng.standard_normal(rows)
+
+    def log_likelihood(self, beta):
+        return self.constant + beta @ self.moment - ((beta @ self.gram) * beta).sum(-1) / 2
+
+    def gradient(self, beta):
+        return self.moment - beta @ self.gram
+
+    def priors(self, scale: float = 2.0):
+        return {"beta": stats.norm(np.zeros(len(self.slopes)), scale)}
+
+    def model(self) -> ig.Model:
+        return ig.Model(self.log_likelihood, self.priors(), gradient=self.gradient, vectorized=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,25 +15,23 @@ import numpy as np
 from integrand.api import showing
 from integrand.api.evidence import prior_mass
 from integrand.api.quantities import Quantity
-from integrand.api.running import Seed, require_count, require_positive, running
-from integrand.engine import expectation
-from integrand.engine.expectation import Basis, Figures
-from integrand.engine.limits import MAX_DIMENSION
-from integrand.engine.refine import refined
-from integrand.engine.wide.refine import refined_in_blocks
+from integrand.api.refining import sharpened
+from integrand.api.running import Seed, require_count, require_positive
+from integrand.api.summaries import SUMMARY_LEVELS as SUMMARY_LEVELS
+from integrand.api.summaries import columns_of, labels_of
+from integrand.engine.expectation import FEWEST_CARRIERS, Basis, Figures, blocks_of, means_of_blocks
+from integrand.engine.quantiles import quantiles
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
-from integrand.model.density import join_entries
 from integrand.model.model import Model
-from integrand.model.space import entry_names, point_of
-from integrand.numerics.weights import normalised, resample, weighted_quantile
-from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Sample, Values
+from integrand.model.space import point_of
+from integrand.numerics.weights import normalised, resample
+from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Values
 from integrand.views import html, tables, text
 from integrand.views.account import current_versions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SUMMARY_LEVELS = {"2.5%": 0.025, "50%": 0.5, "97.5%": 0.975}
 # Modes with a smaller share of the mass are not listed.
 SMALLEST_MODE = 1e-4
 
@@ -119,7 +117,10 @@ class Result:
             return [] if self.reference is None else self.reference.modes
         totals = np.bincount(index, self.weights)
         listed = np.argsort(-totals)[: np.count_nonzero(totals > SMALLEST_MODE)]
-        shares = expectation.means((index[:, None] == listed).astype(float), self._basis)
+        members = blocks_of(
+            lambda rows: 1.0 * (index[rows, None] == listed), len(index), len(listed)
+        )
+        shares = means_of_blocks(members, self._basis)
         values = self._space.values(places[listed])
         return [
             ModeShare(
@@ -164,7 +165,7 @@ class Result:
         if not np.all((levels > 0) & (levels < 1)):
             raise OptionError(f"q must lie strictly between 0 and 1, but it is {q}.")
         figures = self._checked(
-            lambda result: expectation.quantiles(
+            lambda result: quantiles(
                 quantity.over(result.points, result.weights), levels.ravel(), result._basis
             )
         )
@@ -227,9 +228,7 @@ class Result:
 
         A periodic parameter is summarised on the turn of its circle that is centred on its mass.
         """
-        shapes = self.context.derived
-        derived = [label for name in self._listed for label in entry_names(name, shapes[name])]
-        return tables.with_errors(self._labels + derived, self._summary(slice(None), self._listed))
+        return tables.with_errors(labels_of(self, self._listed), columns_of(self, self._listed))
 
     def to_arviz(self, n: int | None = None, rng: Seed = None) -> Any:
         """Equal-weight draws as ArviZ data, with the evidence and its checks as attributes.
@@ -289,11 +288,6 @@ class Result:
     def _listed(self) -> list[str]:
         return [name for name in self.context.derived if name not in self.context.unlisted]
 
-    @property
-    def _labels(self) -> list[str]:
-        parameters = self.model.parameters.items()
-        return [label for name, p in parameters for label in entry_names(name, p.support.shape)]
-
     @cached_property
     @quietly
     def _prior_mass(self) -> tuple[float, float] | str:
@@ -323,7 +317,7 @@ class Result:
     def _estimate(self, figures: Figures, shape: tuple[int, ...], integral: str) -> Estimate:
         tail = Check(
             float(np.max(figures.concentration)),
-            1 / expectation.FEWEST_CARRIERS,
+            1 / FEWEST_CARRIERS,
             "one over the number of draws that carry this figure",
             "it lies in the tail: ask for a tolerance, or fit with a larger min_ess",
         )
@@ -334,9 +328,7 @@ class Result:
     def _mean(self, quantity: Quantity, tolerance: float | None, integral: str) -> Estimate:
         if tolerance is not None:
             require_positive(tolerance=tolerance)
-        figures = self._checked(
-            lambda r: quantity.mean(quantity.over(r.points, r.weights), r._basis)
-        )
+        figures = self._checked(lambda result: quantity.mean(result.points, result._basis))
         if tolerance is not None and np.any(figures.error > tolerance):
             if self._is_trusted and self.reference is None:
                 figures = self._refined(quantity, figures, tolerance)
@@ -348,57 +340,4 @@ class Result:
         return self._estimate(figures, quantity.shape, integral)
 
     def _refined(self, quantity: Quantity, first: Figures, tolerance: float) -> Figures:
-        columns = quantity.over(self.points, self.weights)
-
-        def figures_of(sample: Sample, basis: Basis) -> Figures:
-            values = self._space.values(sample.points)
-            return quantity.mean(quantity.over(values, basis.weights), basis)
-
-        def log_size_of(k: int) -> Callable[[Values, int], Array]:
-            median = weighted_quantile(columns[:, k], self.weights, np.array(0.5))
-            return quantity.log_size(k, float(median))
-
-        with running(self.model, self._rng(), True, None, takes_wide=True) as run:
-            before = run.target.calls  # A model from another library starts at its pilot's calls.
-            try:
-                if run.target.dim > MAX_DIMENSION:
-                    return refined_in_blocks(
-                        run.target, self._outcome, first, tolerance, figures_of, run.rng
-                    )
-                return refined(
-                    run.target,
-                    self._outcome.proposal,
-                    first,
-                    tolerance,
-                    figures_of,
-                    log_size_of,
-                    run.rng,
-                )
-            finally:
-                self.calls += run.target.calls - before
-
-    @quietly
-    def _summary(
-        self, entries: slice, derived: Collection[str] = ()
-    ) -> dict[str, tuple[Array, Array]]:
-        def figures_of(result: Result) -> Figures:
-            return expectation.summarise(
-                result._unwrapped(derived)[:, entries],
-                np.array([*SUMMARY_LEVELS.values()]),
-                result._basis,
-            )
-
-        figures = self._checked(figures_of)
-        return dict(
-            zip(["mean", "sd", *SUMMARY_LEVELS], zip(*figures[:2], strict=True), strict=True)
-        )
-
-    def _unwrapped(self, derived: Collection[str]) -> Array:
-        """All entries (n, m), with a stand-in where a point has no weight."""
-        rows = np.where(self.weights > 0, np.arange(len(self.weights)), self.weights.argmax())
-        values = {
-            name: parameter.unwrapped(self.points[name][rows], self.weights)
-            for name, parameter in self.model.parameters.items()
-        }
-        values |= self.model.derived(values, len(rows), derived)
-        return join_entries(values) if values else np.empty((len(rows), 0))
+        return sharpened(self, quantity, first, tolerance)

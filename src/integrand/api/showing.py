@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from integrand.api.running import Seed, require_count
+from integrand.api.summaries import columns_of, labels_of
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.views import arviz, report, text
 from integrand.views.account import Account, Excerpt
@@ -37,8 +38,9 @@ def account_of(result: Result) -> Account:
 
 
 def excerpt_of(result: Result) -> Excerpt:
-    labels, shown = result._labels, slice(text.MOST_ROWS)
-    return Excerpt(labels[shown], result._summary(shown) if labels else {}, len(labels))
+    labels = labels_of(result)
+    columns = columns_of(result, most=text.MOST_ROWS) if labels else {}
+    return Excerpt(labels[: text.MOST_ROWS], columns, len(labels))
 
 
 def facts_of(result: Result) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from integrand.records import Array, Values
 
 # The most points that a vectorised function gets at once.
 MAX_BATCH = 1024
+NUMBERS = {float, int, bool, np.float64, np.bool_}
 
 
 def names_taken(function: Callable[..., Any], names: Collection[str], role: str) -> list[str]:
@@ -63,8 +64,8 @@ class UserFunction:
 
     def stack(self, returns: list[Any], count: int) -> Array:
         """Join what `returns` gave into one float array."""
-        if not self.vectorized and all(isinstance(part, float) for part in returns):
-            return np.array(returns, float)  # The usual case, at half of the cost.
+        if not self.vectorized and set(map(type, returns)) <= NUMBERS:
+            return np.array(returns, float)  # The usual case, at a tenth of the cost.
         parts = [np.asarray(part) for part in returns]
         for part, returned in zip(parts, returns, strict=True):
             if part.dtype.kind not in "biuf":
@@ -72,8 +73,7 @@ class UserFunction:
         if not self.vectorized:
             if len({part.shape for part in parts if part.size != 1}) == 0:
                 return np.array([part.item() for part in parts], float).reshape(-1, *parts[0].shape)
-            if len(shapes := {part.shape for part in parts}) > 1:
-                raise ModelError(f"{self.role} returns different shapes: {sorted(shapes)}.")
+            self.require_one_shape({part.shape for part in parts})
             return np.array(parts, dtype=float)
         for part, start in zip(parts, range(0, count, MAX_BATCH), strict=True):
             if part.shape[:1] != (size := min(MAX_BATCH, count - start),):
@@ -81,7 +81,12 @@ class UserFunction:
                     f"{self.role} returned shape {part.shape} for a batch of {size} points. With "
                     "vectorized=True, its first axis must be the batch, so sum over the last axis."
                 )
+        self.require_one_shape({part.shape[1:] for part in parts})
         return np.concatenate(parts, dtype=float)
+
+    def require_one_shape(self, shapes: Collection[tuple[int, ...]]) -> None:
+        if len(shapes) > 1:
+            raise ModelError(f"{self.role} returns different shapes for a point: {sorted(shapes)}.")
 
     def _at_points(self, values: Values, count: int) -> list[Any]:
         function, names, returns = self.function, self.names, list[Any]()

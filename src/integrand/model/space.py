@@ -34,6 +34,13 @@ def point_of(values: Values, row: int) -> dict[str, Any]:
     return {k: float(v[row]) if v.ndim == 1 else v[row].copy() for k, v in values.items()}
 
 
+def picked(values: Values, rows: Array) -> Values:
+    """Some rows of a batch, in rising order. They are not copied if they are all adjacent."""
+    first, last = rows[0], rows[-1]
+    index = slice(first, last + 1) if last - first == len(rows) - 1 else rows
+    return {name: value[index] for name, value in values.items()}
+
+
 def describe(point: Mapping[str, Any]) -> str:
     """A point as text for a message."""
     entries = (

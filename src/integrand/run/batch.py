@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from integrand.model.density import Density, join_entries
-from integrand.model.space import describe, point_of
+from integrand.model.space import describe, picked, point_of
 from integrand.records import Array, Values
 
 # Work on a one-point function is handed in at least this often, unless one call takes longer.
@@ -31,9 +31,7 @@ class Batch:
         """Some of the points, in rising order."""
         if len(rows) == self.count:
             return self
-        first, last = rows[0], rows[-1]
-        picked = slice(first, last + 1) if last - first == len(rows) - 1 else rows
-        return Batch({k: v[picked] for k, v in self.values.items()}, len(rows), self.order)
+        return Batch(picked(self.values, rows), len(rows), self.order)
 
     @property
     def width(self) -> int:
