@@ -16,9 +16,6 @@ from .calls import Stopwatch
 from .models import Regression
 from .timing import cell, print_table
 
-# A million rows take two minutes.
-COUNTS = (100, 10_000, 100_000)
-
 
 def cells(count: int) -> list[str]:
     problem, watch = Regression(2), Stopwatch()
@@ -43,7 +40,7 @@ def cells(count: int) -> list[str]:
     ]
 
 
-def main(counts=COUNTS) -> None:
+def main(counts) -> None:
     fresh = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool:
         rows = list(pool.map(cells, counts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -88,23 +88,28 @@ def as_plain(prior: Parameter) -> dict[str, Any] | None:
     if frozen is None:
         return None
     if isinstance(prior, Normal):
-        frozen = stats.norm(prior.mean, prior.sd)
-    elif isinstance(prior, Uniform):
-        frozen = stats.uniform(prior.support.low, prior.width)
-    if not hasattr(frozen, "dist"):
+        return _plain("norm", (prior.mean, prior.sd), {})
+    if isinstance(prior, Uniform):
+        return _plain("uniform", (prior.support.low, prior.width), {})
+    if not hasattr(frozen, "dist") or type(vars(stats).get(frozen.dist.name)) is not type(frozen.dist):
         return None
-    family = frozen.dist
-    if type(vars(stats).get(family.name)) is not type(family):
-        return None
+    return _plain(frozen.dist.name, frozen.args, frozen.kwds)
+
+
+def _plain(family: str, args: Sequence[Any], kwds: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "family": family.name,
-        "args": [np.asarray(value, float) for value in frozen.args],
-        "kwds": {key: np.asarray(value, float) for key, value in frozen.kwds.items()},
+        "family": family,
+        "args": [np.asarray(value, float)[()] for value in args],
+        "kwds": {key: np.asarray(value, float)[()] for key, value in kwds.items()},
     }
 
 
-def from_plain(name: str, plain: Mapping[str, Any]) -> Parameter:
-    """The inverse of `as_plain`. A file can name nothing but a continuous family."""
+def from_plain(name: str, plain: Mapping[str, Any]) -> Callable[[], Parameter]:
+    """What builds the prior of `as_plain`. A file can name nothing but a continuous family."""
     if not isinstance(family := vars(stats).get(plain["family"]), stats.rv_continuous):
         raise ModelError(f"The prior of {name!r} is of the unknown family {plain['family']!r}.")
-    return as_parameter(name, family(*plain["args"], **plain["kwds"]))
+    return partial(_built, name, family, *plain["args"], **plain["kwds"])
+
+
+def _built(name: str, family: Any, /, *args: Any, **kwds: Any) -> Parameter:
+    return as_parameter(name, family(*args, **kwds))

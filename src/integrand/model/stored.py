@@ -64,8 +64,13 @@ class StoredModel(Model):
         super().__init__(_Absent(), parameters)
         self.fixed, self.context = fixed, context
         self._points, self._weights, self._derived = table
-        self.priors: dict[str, Parameter] = {}
+        self.prior_makers: dict[str, Callable[[], Parameter]] = {}
         self.improper: ImproperPrior | None = None
+
+    @cached_property
+    def priors(self) -> dict[str, Parameter]:
+        """Made on first use, since SciPy takes a millisecond for each."""
+        return {name: make() for name, make in self.prior_makers.items()}
 
     def with_weights(self, weights: Array) -> StoredModel:
         table = self._points, weights, self._derived

@@ -81,7 +81,7 @@ def damaged(path: str | os.PathLike[str], failure: Exception) -> OptionError:
 
 def _encoded(value: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(value, np.ndarray):
-        member = f"{len(archive.namelist())}.npy"
+        member = f"{len(archive.infolist())}.npy"
         with archive.open(member, "w", force_zip64=True) as file:
             np.save(file, value.astype(str) if value.dtype.hasobject else value, allow_pickle=False)
         return {ARRAY: member}

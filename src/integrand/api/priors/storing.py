@@ -31,7 +31,7 @@ def restore_priors(model: Model, content: Mapping[str, Any] | None) -> None:
     """Give a loaded model what `packed_priors` wrote. A file may have nothing of the kind."""
     assert isinstance(model, StoredModel)
     if content is not None:
-        model.priors = {name: from_plain(name, plain) for name, plain in content["own"].items()}
+        model.prior_makers = {k: from_plain(k, plain) for k, plain in content["own"].items()}
         model.improper = content["improper"] and ImproperPrior(**content["improper"])
 
 
