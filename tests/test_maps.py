@@ -113,3 +113,28 @@ def test_a_beta_prior_is_right_where_scipys_quantile_fails():
     prior, z = stats.beta(0.5, b=[2, 3], scale=4), np.tile(np.linspace(-6, -5, 21)[:, None], 2)
     x = ig.Model(lambda: 0.0, {"x": prior}).space().values(z)["x"]
     np.testing.assert_allclose(prior.cdf(x), stats.norm.cdf(z), rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["covariance", "correlation", "wishart", "inverse_wishart"])
+def test_a_matrix_that_rounds_to_singular_raises_nothing(name):
+    prior = ig.Model(lambda: 0.0, {"x": EVERY_KIND[name]}).parameters["x"]
+    u = 20 * np.random.default_rng(0).normal(size=(500, prior.support.size))
+    u[0] /= 20
+    with np.errstate(all="ignore"):
+        x = prior.support.constrain(u)[0]
+        back, log_prior = prior.support.unconstrain(x), prior.log_prior(x)
+    np.testing.assert_allclose(back[0], u[0])
+    assert np.isnan(back).any() and not np.isnan(log_prior).any()
+
+
+def test_a_covariance_may_mix_units():
+    support, sd = ig.covariance(3), np.array([1, 1e-12, 1e6])
+    x = (np.eye(3) + 1) * np.outer(sd, sd)
+    np.testing.assert_allclose(support.constrain(support.unconstrain(x[None]))[0][0], x)
+
+
+@pytest.mark.parametrize("name", ["wishart", "inverse_wishart"])
+def test_a_wishart_density_is_scipys(name):
+    frozen = EVERY_KIND[name]
+    x, prior = frozen.rvs(5, random_state=0), ig.Model(lambda: 0.0, {"x": frozen}).parameters["x"]
+    np.testing.assert_allclose(prior.log_prior(x)[:, 0], [frozen.logpdf(each) for each in x])

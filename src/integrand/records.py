@@ -71,8 +71,16 @@ class Estimate:
         return f"{self.value:{spec}} (numerical error {self.error:{spec}})"
 
     def __str__(self) -> str:
-        pairs = np.vectorize(round_to_error, otypes=[str, str])(self.value, self.error)
-        value, error = (np.array2string(text, formatter={"all": str}) for text in pairs)
+        values, errors = np.broadcast_arrays(self.value, self.error)
+
+        def text(side: int) -> str:  # Only the entries that NumPy shows are rounded.
+            def entry(k: Any) -> str:
+                return round_to_error(float(values.flat[k]), float(errors.flat[k]))[side]
+
+            places = np.arange(values.size).reshape(values.shape)
+            return np.array2string(places, formatter={"all": entry})
+
+        value, error = text(0), text(1)
         advice = [check.remedy for check in self.diagnostics.values() if not check.passed]
         return f"{value} (numerical error {'; '.join([error, *advice[:1]])})"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -37,9 +37,7 @@ def compare(
     `shared` names parameters whose improper prior is the same in every model, so that its constant
     cancels. The log evidences are then known only up to that constant.
     """
-    named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
-    if not named:
-        raise OptionError("compare needs at least one result.")
+    named = by_name(results)
     evidences = [_evidence(name, result, bool(shared)) for name, result in named.items()]
     if shared:
         evidences = shared_evidences(named, shared)
@@ -60,6 +58,16 @@ def compare(
     from integrand.views.frames import Comparison  # It imports pandas.
 
     return Comparison(tables.with_errors(list(named), columns).iloc[order])
+
+
+def by_name(results: Mapping[Any, Result] | Sequence[Result]) -> dict[Any, Result]:
+    """The results, of which those in a list are named by their places."""
+    if not isinstance(results, Iterable):
+        raise OptionError("Give the results in a list, or in a mapping from their names.")
+    named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
+    if not named:
+        raise OptionError("compare needs at least one result.")
+    return named
 
 
 def _evidence(name: Any, result: Result, is_shared: bool) -> Estimate:

@@ -22,7 +22,7 @@ from integrand.errors import ModelError, OptionError
 from integrand.model.functions import MAX_BATCH, UserFunction
 from integrand.model.model import Model
 from integrand.model.portions import Portions
-from integrand.model.space import describe, picked, point_of
+from integrand.model.space import describe, picked, point_of, repeated
 from integrand.records import Array, Values
 
 # A function may overflow at points that together hold less than this share of the mass.
@@ -58,7 +58,7 @@ class Quantity:
         self.shape: tuple[int, ...] = ()
 
     def arrays(self, values: Values, count: int) -> Array:
-        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.model.fixed.items()}
+        held = repeated(self.model.fixed, count)
         derived = self.model.derived(values, count, self._derived) if self._derived else {}
         values, portions, parts, done = values | held | derived, self._portions, [], 0
         while done < count and portions is not None and portions.size < MAX_BATCH:

@@ -20,6 +20,8 @@ WIDENINGS = np.array([1.0, 2, 4, 8, 16, 64])
 DRAWS_EACH = 512
 HINTS = 4
 FIRST_SIZE = 4096
+# Each entry in a tail costs a small fit. They stop at this share of the calls, to leave a sample.
+AIMING_SHARE = 0.5
 ROUGH = Goal(0.05, SMALLEST_ESS)
 
 
@@ -64,11 +66,14 @@ def refined(
     in_tail = np.flatnonzero(
         (first.error > tolerance) & (first.concentration > 0.5 / MANY_CARRIERS)
     )
-    found = {k: proposal_for(target, proposal, log_size_of(int(k)), rng) for k in in_tail}
-    aimed = [part for part in found.values() if part is not None]
-    hopeful = np.isin(
-        np.arange(len(first.error)), [k for k, part in found.items() if part is None], invert=True
-    )
+    aimed, hopeful = [], np.ones(len(first.error), bool)
+    reserve = (1 - AIMING_SHARE) * target.calls_left
+    for k in in_tail[np.argsort(-first.error[in_tail], kind="stable")].tolist():
+        may_aim = target.calls_left > reserve
+        if may_aim and (part := proposal_for(target, proposal, log_size_of(k), rng)) is not None:
+            aimed.append(part)
+        else:
+            hopeful[k] = False
     mixture = Mixture.join([proposal, *aimed], [max(len(aimed), 1)] + [1] * len(aimed))
     sampler, size = Sampler(target, mixture, rng), float(FIRST_SIZE * (1 + len(aimed) // 4))
     while True:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special, stats
 
 from integrand.errors import ModelError
+from integrand.model.continuous import from_frozen
 from integrand.model.declare import as_parameter
 from integrand.model.parameter import Parameter
 from integrand.model.supports import Box, Correlation, Covariance, Support
-from integrand.model.univariate import from_frozen
 from integrand.records import Array
 
 

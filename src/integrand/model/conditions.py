@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from integrand.errors import ModelError
-from integrand.model.density import Density
+from integrand.model.density import Density, Wrapper
 from integrand.model.functions import UserFunction
+from integrand.model.space import repeated
 from integrand.records import Array, Values
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Condition:
         return Condition(self._function.function, model, self._function.vectorized)
 
     def __call__(self, values: Values, count: int) -> Array:
-        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self._fixed.items()}
+        held = repeated(self._fixed, count)
         derived = self._derive(values, count, self._derived) if self._derive else {}
         found = self._function.arrays(values | held | derived, count).reshape(count, -1)
         if len(odd := found[(found != 0) & (found != 1)]):
@@ -49,13 +50,12 @@ def all_hold(conditions: Sequence[Condition], values: Values, count: int) -> Arr
     return np.logical_and.reduce([condition(values, count) for condition in conditions])
 
 
-class Within(Density):
+class Within(Wrapper):
     """Another density where the conditions hold, and zero elsewhere. It is called only there."""
 
     def __init__(self, inner: Density, conditions: Sequence[Condition]) -> None:
-        self.inner, self.conditions, self.role = inner, conditions, inner.role
-        self.has_gradient, self.has_hessian = inner.has_gradient, inner.has_hessian
-        self.is_batched, self.is_hand_written = inner.is_batched, inner.is_hand_written
+        super().__init__(inner)
+        self.conditions = conditions
 
     def __call__(self, values: Values, count: int) -> Array:
         rows, inside = self._inside(values, count)

@@ -11,9 +11,10 @@ from scipy import stats
 
 from integrand.errors import ModelError
 from integrand.model import multivariate
+from integrand.model.continuous import Law, Univariate, from_frozen
 from integrand.model.parameter import Bare, Parameter
 from integrand.model.supports import Box, Support
-from integrand.model.univariate import Law, Normal, Uniform, Univariate, from_frozen
+from integrand.model.univariate import Normal, Uniform
 
 # SciPy does not export the classes of its frozen multivariate distributions.
 MULTIVARIATE: dict[str, Callable[[Any], Parameter]] = {
@@ -91,7 +92,9 @@ def as_plain(prior: Parameter) -> dict[str, Any] | None:
         return _plain("norm", (prior.mean, prior.sd), {})
     if isinstance(prior, Uniform):
         return _plain("uniform", (prior.support.low, prior.width), {})
-    if not hasattr(frozen, "dist") or type(vars(stats).get(frozen.dist.name)) is not type(frozen.dist):
+    if not hasattr(frozen, "dist") or type(vars(stats).get(frozen.dist.name)) is not type(
+        frozen.dist
+    ):
         return None
     return _plain(frozen.dist.name, frozen.args, frozen.kwds)
 

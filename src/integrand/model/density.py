@@ -11,7 +11,7 @@ import numpy as np
 
 from integrand.errors import ModelError
 from integrand.model.functions import UserFunction
-from integrand.model.space import describe, point_of
+from integrand.model.space import describe, point_of, repeated
 from integrand.records import Array, Values
 
 
@@ -104,16 +104,24 @@ class UserDensity(Density):
         return result.reshape(count, size, size)
 
 
-class Held(Density):
-    """Another density, with some of its parameters held at given values."""
+class Wrapper(Density):
+    """A density that calls another, and has its abilities."""
 
-    def __init__(self, inner: Density, names: list[str], held: Mapping[str, Array]) -> None:
-        self.inner, self.names, self.held, self.role = inner, names, held, inner.role
+    def __init__(self, inner: Density) -> None:
+        self.inner, self.role = inner, inner.role
         self.has_gradient, self.has_hessian = inner.has_gradient, inner.has_hessian
         self.is_batched, self.is_hand_written = inner.is_batched, inner.is_hand_written
 
+
+class Held(Wrapper):
+    """Another density, with some of its parameters held at given values."""
+
+    def __init__(self, inner: Density, names: list[str], held: Mapping[str, Array]) -> None:
+        super().__init__(inner)
+        self.names, self.held = names, held
+
     def _complete(self, values: Values, count: int) -> Values:
-        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.held.items()}
+        held = repeated(self.held, count)
         return {name: (held if name in held else values)[name] for name in self.names}
 
     def __call__(self, values: Values, count: int) -> Array:

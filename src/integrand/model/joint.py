@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from integrand.errors import ModelError, OptionError
+from integrand.errors import ModelError
 from integrand.model.context import Normalisation
 from integrand.model.density import Density
 from integrand.model.model import Model
 from integrand.model.parameter import Parameter
-from integrand.model.space import MAP_STEP, Scale, Space, describe, shaped
+from integrand.model.space import MAP_STEP, Scale, Space
 from integrand.model.supports import Support
 from integrand.records import Array, Values
 
@@ -95,21 +95,6 @@ class JointSpace(Space):
             own = {name: values[name] for name in self.parameters}
             return self.base.invert(self.chart.inverse(own, count))
 
-    def locate(self, point: Mapping[str, Any], default: Array) -> Array:
-        if unknown := [name for name in point if name not in self.parameters]:
-            raise OptionError(f"{unknown} are not among the parameters {list(self.parameters)}.")
-        z = default.copy()
-        # In the model's order, so that what is left out follows the values that it depends on.
-        # Twice, since a variable's coordinates may depend on a scale that comes later.
-        for name, _, columns in [*self.blocks()] * 2:
-            if name in point:
-                value = shaped(name, point[name], self.parameters[name])[None]
-                z[columns] = self.invert(self.values(z[None]) | {name: value})[0, columns]
-                if not np.isfinite(z[columns]).all():
-                    where = describe({name: point[name]})
-                    raise OptionError(f"{where} is not strictly inside that parameter's support.")
-        return z
-
     def pull_back(self, z: Array, gradients: Values) -> Array:
         points, base = self._latest
         base = base if np.array_equal(points, z) else self.base.values(z)
@@ -121,6 +106,9 @@ class JointSpace(Space):
             change = np.reshape(on_scale - standard, (len(z), 2, self.dim))
             total += (change[:, 0] - change[:, 1]) / (2 * MAP_STEP)
         return total
+
+    def _place(self, name: str, value: Array, z: Array, columns: slice) -> Array:
+        return self.invert(self.values(z[None]) | {name: value})[0, columns]
 
     def _weights(self, z: Array) -> tuple[Values, Array, Array | None]:
         """The values, and the prior's log density in z and on any other scale."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special, stats
 
+from integrand.model.continuous import from_frozen
 from integrand.model.parameter import Parameter, log_standard_normal
 from integrand.model.supports import SMALLEST, Covariance, Simplex, cholesky_or_nan
-from integrand.model.univariate import Normal, from_frozen
+from integrand.model.univariate import Normal
 from integrand.records import Array
 
 
@@ -133,7 +135,21 @@ class Wishart(Parameter):
         return z
 
     def log_prior(self, x: Array) -> Array:
-        valid, log_density = np.isfinite(cholesky_or_nan(x)[:, 0, 0]), np.full(len(x), -np.inf)
-        if valid.any():
-            log_density[valid] = self.frozen.logpdf(np.moveaxis(x[valid], 0, -1))
+        lower, log_density = cholesky_or_nan(x), np.full(len(x), -np.inf)
+        valid = np.isfinite(lower[:, 0, 0])
+        log_density[valid] = self._log_constant + self._log_kernel(lower[valid])
         return log_density[:, None]
+
+    def _log_kernel(self, lower: Array) -> Array:
+        """From Cholesky factors, since SciPy's density raises if a matrix is all but singular."""
+        df, size = self.frozen.df, self.frozen.dim
+        if self.inverse:
+            power, white = -df - size - 1, np.linalg.solve(lower, np.linalg.inv(self.lower).T)
+        else:
+            power, white = df - size - 1, np.linalg.solve(self.lower, lower)
+        return power * np.log(np.linalg.diagonal(lower)).sum(1) - (white**2).sum((1, 2)) / 2
+
+    @cached_property
+    def _log_constant(self) -> float:
+        scale = self.frozen.scale
+        return self.frozen.logpdf(scale) - self._log_kernel(cholesky_or_nan(scale[None]))[0]

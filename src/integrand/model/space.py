@@ -41,6 +41,11 @@ def picked(values: Values, rows: Array) -> Values:
     return {name: value[index] for name, value in values.items()}
 
 
+def repeated(point: Mapping[str, Array], count: int) -> Values:
+    """One point as a batch, which is not copied."""
+    return {name: np.broadcast_to(value, (count, *value.shape)) for name, value in point.items()}
+
+
 def describe(point: Mapping[str, Any]) -> str:
     """A point as text for a message."""
     entries = (
@@ -114,9 +119,12 @@ class Space:
         z = default.copy()
         if unknown := [name for name in point if name not in self.parameters]:
             raise OptionError(f"{unknown} are not among the parameters {list(self.parameters)}.")
-        for name, parameter, columns in self.blocks():
+        # In the model's order, so that what is left out follows the values that it depends on.
+        # Twice, since in a hierarchy a variable's coordinates may depend on a later scale.
+        for name, _, columns in [*self.blocks()] * 2:
             if name in point:
-                z[columns] = parameter.invert(shaped(name, point[name], parameter)[None])[0]
+                value = shaped(name, point[name], self.parameters[name])[None]
+                z[columns] = self._place(name, value, z, columns)
                 if not np.isfinite(z[columns]).all():
                     where = describe({name: point[name]})
                     raise OptionError(f"{where} is not strictly inside that parameter's support.")
@@ -152,6 +160,10 @@ class Space:
         for name, parameter, columns in self.blocks():
             kinds.setdefault(parameter.joiner or name, []).append((name, parameter, columns))
         return [_grouped(blocks) for blocks in kinds.values()]
+
+    def _place(self, name: str, value: Array, z: Array, columns: slice) -> Array:
+        """The coordinates of one parameter's value (1, *shape), with the others at z."""
+        return self.parameters[name].invert(value)[0]
 
     def _transform(self, parameter: Parameter, z: Array) -> tuple[Array, Array]:
         x, terms = parameter.transform(z)

@@ -125,11 +125,17 @@ class _Matrices(Support):
         return lower
 
 
+@np.errstate(all="ignore")
 def cholesky_or_nan(matrices: Array) -> Array:
-    """The lower Cholesky factor of each matrix, and NaN for those that have none."""
-    valid = np.linalg.eigvalsh(np.nan_to_num(matrices))[:, 0] > 0
-    lower = np.full(matrices.shape, np.nan)
-    lower[valid] = np.linalg.cholesky(matrices[valid])
+    """The lower Cholesky factor of each matrix, and NaN for those that have none.
+
+    NumPy's raises for a whole batch, and eigenvalues do not foretell when it will.
+    """
+    lower = np.zeros(matrices.shape)
+    for j in range(matrices.shape[1]):
+        rest = matrices[:, j:, j] - np.vecdot(lower[:, j:, :j], lower[:, j, None, :j])
+        lower[:, j:, j] = rest / np.sqrt(rest[:, :1])
+    lower[~np.isfinite(lower).all((1, 2))] = np.nan
     return lower
 
 
@@ -141,7 +147,7 @@ class Covariance(_Matrices):
         self.on_diagonal = self.rows == self.columns
 
     def constrain(self, u: Array) -> tuple[Array, Array]:
-        lower = self.triangle(np.where(self.on_diagonal, np.exp(u), u))
+        lower = self.triangle(np.exp(u, out=u.copy(), where=self.on_diagonal))
         powers = self.shape[0] + 1 - np.arange(self.shape[0])
         return lower @ lower.mT, np.log(2) + powers * u[:, self.on_diagonal]
 

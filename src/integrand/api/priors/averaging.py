@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from integrand.api.compare import compare
+from integrand.api.compare import by_name, compare
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, require_count
 from integrand.errors import IntegrandError, OptionError
@@ -141,5 +141,5 @@ def average(
 
     The arguments are those of `compare`. Each mean's error includes that of the probabilities.
     """
-    named = dict(results) if isinstance(results, Mapping) else dict(enumerate(results))
+    named = by_name(results)
     return Average(named, compare(named, prior=prior, shared=shared))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -29,12 +29,15 @@ class Cloud:
     entries: Array  # (n, k)
     weights: Array  # (n,), positive and summing to one
     ess: float  # infinite for a fine grid, which needs no smoothing
+    _sorted: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     def distribution(self, column: int) -> tuple[Array, Array]:
         """An entry's distinct values, and the share of the mass below the middle of each."""
-        values, tie = np.unique(self.entries[:, column], return_inverse=True)
-        masses = np.bincount(tie, self.weights)
-        return values, np.cumsum(masses) - masses / 2
+        if column not in self._sorted:
+            values, tie = np.unique(self.entries[:, column], return_inverse=True)
+            masses = np.bincount(tie, self.weights)
+            self._sorted[column] = values, np.cumsum(masses) - masses / 2
+        return self._sorted[column]
 
     def is_count(self, column: int) -> bool:
         """Whether an entry takes a few whole values, as a deterministic quantity may."""

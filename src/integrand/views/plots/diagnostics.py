@@ -23,9 +23,8 @@ def weights(outcome: Outcome, shares: Array, ax: Any) -> Array:
     left, right = axes = canvas.panels(ax, 2, (4.0, 2.9))
     count = len(shares)
     sizes = np.log10(np.maximum(count * shares, LEAST_SHOWN))
-    span = sizes.min() - 0.05, sizes.max() + 0.05
-    left.hist(sizes, BINS, range=span, log=True, histtype="stepfilled")
-    left.minorticks_off()
+    left.hist(sizes, BINS, range=(sizes.min() - 0.05, sizes.max() + 0.05), log=True)
+    left.minorticks_off()  # They would take longer to lay out than all the rest.
     left.set(xlabel="log10 of a weight over the mean weight", ylabel="draws")
     figures = [f"{outcome.ess:,.0f} effective of {count:,}"]
     if "pareto_k" in outcome.checks:
