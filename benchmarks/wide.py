@@ -26,13 +26,13 @@ TOLERANCE = 0.05
 TIMED = [
     ("logistic", "JAX", 1000, 5000),
     ("logistic", "JAX", 1000, 20_000),
+    ("logistic", "JAX", 1000, 100_000),
     ("robust", "NumPyro", 1000, 5000),
     ("Poisson", "PyMC", 1000, 5000),
-    ("logistic", "NumPy", 301, 6000),
-    ("rates", "NumPy", 3000, 3000),
     ("lifetimes", "JAX", 1000, 30_000),
     ("ridge", "JAX", 1000, 5000),
-    ("logistic", "JAX", 1000, 100_000),
+    ("logistic", "NumPy", 301, 6000),
+    ("rates", "NumPy", 3000, 3000),
 ]
 WITH_ANSWERS = {"lifetimes": wide_rows.lifetimes, "ridge": wide_rows.ridge}
 SMALL = 301
