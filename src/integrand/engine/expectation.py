@@ -99,7 +99,9 @@ def _with_errors(mean: Array, blocks: Blocks, basis: Basis, *, may_count: bool) 
         _add_by_replicate(sums, carried, basis.replicate[rows])
         squares += np.einsum("nk,nk->k", carried, carried)
         deviation += np.ones(len(carried)) @ np.abs(carried, out=carried)
-    span, error = high - low, error_of_sum(sums, np.arange(len(sums)))
+    parts = np.array_split(sums, 1 + len(mean) // BLOCK_ENTRIES, axis=1)  # Each is copied twice.
+    error = np.concatenate([error_of_sum(part, np.arange(len(sums))) for part in parts])
+    span = high - low
     concentration = np.where((span > 0) & (deviation > 0), squares / deviation**2, 1.0)
     error = unit * np.hypot(error, UNSEEN_DISTANCE * basis.unseen_mass * deviation)
     # An event that was not seen is rare. Nothing so bounds the mean of an unbounded function.
