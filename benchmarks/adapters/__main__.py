@@ -5,12 +5,10 @@ empty, and are shared by the models.
 """
 
 import logging
-import multiprocessing
 import os
 import sys
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 CACHE = tempfile.TemporaryDirectory()
@@ -21,6 +19,7 @@ import numpy as np  # noqa: E402
 
 import integrand as ig  # noqa: E402
 from benchmarks.adapters import gallery, peers  # noqa: E402
+from benchmarks.adapters.processes import in_new_process, timed  # noqa: E402
 from integrand.adapters.draws import as_chains  # noqa: E402
 from integrand.model.density import join_entries  # noqa: E402
 
@@ -28,19 +27,14 @@ TIMED = gallery.PYMC[:5]
 WARM_RUNS = 3
 
 
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def with_integrand(model):
-    imported, building = peers.timed(lambda: ig.from_pymc(model))
+    imported, building = timed(lambda: ig.from_pymc(model))
 
     def run(seed):
         result = ig.fit(imported, rng=seed)
         return result.log_evidence.value, result.draws(peers.ESS, rng=seed)
 
-    ((evidence, _), first), *later = (peers.timed(partial(run, s)) for s in range(1 + WARM_RUNS))
+    ((evidence, _), first), *later = (timed(partial(run, s)) for s in range(1 + WARM_RUNS))
     return building + first, np.mean([seconds for _, seconds in later]), evidence
 
 
@@ -62,7 +56,7 @@ def agreement(write):
     source = write if write in gallery.NUMPYRO else write()
     model = ig.from_numpyro(source) if write in gallery.NUMPYRO else ig.from_pymc(source)
     try:
-        result, seconds = peers.timed(lambda: ig.fit(model, rng=0))
+        result, seconds = timed(lambda: ig.fit(model, rng=0))
     except ig.UnreliableError as refusal:
         return f"{write.__name__:19}refused: {refusal}"
     chains = as_chains(model, peers.long_nuts_run(source))

@@ -1,7 +1,5 @@
 """The libraries' own samplers, on one core. Times are CPU seconds, a compiler's included."""
 
-import os
-
 import arviz as az
 import jax
 import numpy as np
@@ -9,17 +7,13 @@ import nutpie
 import pymc as pm
 from numpyro.infer import MCMC, NUTS
 
+from benchmarks.adapters.processes import timed
+
 ESS = 2000
 ERROR = 0.01
 WARMUP, DRAWS = 500, 4000
 PARTICLES, SMC_CHAINS = 1000, 4
 LONG_RUN = 10_000
-
-
-def timed(function):
-    before = sum(os.times()[:4])
-    value = function()
-    return value, sum(os.times()[:4]) - before
 
 
 def for_enough_draws(compiling, sampling, draws):

@@ -241,3 +241,12 @@ def test_there_is_no_evidence_without_a_normalised_prior(log_prior, message):
     result = ig.fit(ig.marginalize(model, "u"), rng=0)
     with pytest.raises(ig.ImproperPriorError, match=message):
         _ = result.log_evidence
+
+
+def test_an_error_that_more_calls_cannot_lower_is_not_blamed_on_them():
+    def log_likelihood(level, u):
+        return -1.5 * jnp.log1p((u - level) ** 2).sum()
+
+    full = ig.from_jax(log_likelihood, {"level": stats.norm(), "u": ig.real(2)})
+    with pytest.warns(ig.AccuracyWarning, match="however many calls"):
+        ig.fit(ig.marginalize(full, "u"), tolerance=0.002, rng=0)

@@ -18,13 +18,15 @@ from integrand.records import Array, Values
 MEMORY_SHARE = 0.6
 # On a CPU a batch saves only calls and passes over the data, and its own arrays miss the cache. So
 # they get this many times the data's memory, within these limits.
-DATA_MULTIPLE, CPU_MEMORY = 20, (2**28, 2**31)
+DATA_MULTIPLE, CPU_MEMORY = 20, (2**27, 2**31)
 # A part whose arrays are this small costs little more than its call, so one size will do.
 CHEAP_MEMORY, FEWEST_CHEAP = 2**20, 64
+# Nor is a second size worth compiling unless it is this many times the first.
+LEAST_RATIO = 4
 # XLA copies and folds constants at each compilation, so larger data than this are arguments.
 LARGEST_CONSTANT = 1024
 # With an array this long, working on the data again in each part costs more than a compilation.
-LEAST_FOLDED = 2**16
+LEAST_FOLDED = 2**13
 # With this many bytes of data, a run's padding costs more than a few compilations.
 LARGE_DATA = 2**23
 
@@ -57,8 +59,6 @@ class Batched:
         self._large = {k: x for k, x in enumerate(self.function.data) if x.size > LARGEST_CONSTANT}
         self.compiled: dict[int, Any] = {}
         self._sizes = _affordable(sizes, self.function)
-        # How many times its points a part may hold, before several smaller parts are cheaper.
-        self._slack = 2 if self._sizes[0] == 1 else 4
 
     def __call__(self, values: Values, count: int) -> list[Array]:
         """Each of the function's outputs, with a leading batch axis."""
@@ -67,7 +67,8 @@ class Batched:
         parts, start = [], 0
         with jax.enable_x64(True):
             while start < count:
-                fitting = [size for size in self._sizes if size < self._slack * (count - start)]
+                # A part may be half padding before several smaller ones are cheaper.
+                fitting = [size for size in self._sizes if size < 2 * (count - start)]
                 size = max(fitting, default=self._sizes[0])
                 rows = np.minimum(np.arange(start, start + size), count - 1)
                 found = self.for_size(size)(self._large, entries[rows])
@@ -104,7 +105,10 @@ def _affordable(sizes: Sizes, function: Detached) -> list[int]:
     cheap = largest_batch(function.jaxpr, CHEAP_MEMORY)
     if cheap >= FEWEST_CHEAP and data_bytes < LARGE_DATA:
         return [min(wanted[-1], cheap)]
-    return [min(size, largest_batch(function.jaxpr, memory)) for size in wanted]
+    most = largest_batch(function.jaxpr, memory)
+    if data_bytes < LARGE_DATA and most < LEAST_RATIO * wanted[0]:
+        return [min(wanted[0], most)]
+    return [min(size, most) for size in wanted]
 
 
 def largest_batch(jaxpr: Any, memory: float) -> int:

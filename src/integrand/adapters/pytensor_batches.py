@@ -27,11 +27,12 @@ from integrand.records import Array
 
 # A batch is cut into parts whose largest array has about this many entries, and so stays in cache.
 ENTRIES_AT_ONCE = 2**16
-# NumPy's inner loops run along the batch, so a part has at least this many points, or just one.
-FEWEST_AT_ONCE = 32
-# One is quicker if an array has this many entries, unless the data are this many times larger
-# still, and reading them is the cost. Even then, no array of a part may exceed the last number.
-LONG_ARRAY, WIDE_DATA, MOST_ENTRIES = 4096, 24, 2**23
+# NumPy's inner loops run along the batch, so a part has at least this many points, unless its
+# arrays are so long that the allocator would fetch new pages for each. Then it has just one.
+FEWEST_AT_ONCE, LONG_ARRAY = 12, 2**14
+# Data this many times larger than any other array are the cost, so they are read once for this many
+# points, if that leaves no array with more entries than this.
+WIDE_DATA, WIDE_AT_ONCE, MOST_ENTRIES = 24, 32, 2**23
 
 
 class _Step(NamedTuple):
@@ -135,9 +136,11 @@ def _points_at_once(operands: list[Operand]) -> int:
         max([1, *(np.size(o.value) for o in operands if o.varies == varies)])
         for varies in (True, False)
     )
-    if largest < LONG_ARRAY:
-        return max(ENTRIES_AT_ONCE // largest, FEWEST_AT_ONCE)
-    return 1 if data < WIDE_DATA * largest else min(FEWEST_AT_ONCE, -(-MOST_ENTRIES // largest))
+    if data >= WIDE_DATA * largest:
+        fewest = min(WIDE_AT_ONCE, MOST_ENTRIES // largest)
+    else:
+        fewest = FEWEST_AT_ONCE if largest < LONG_ARRAY else 1
+    return max(ENTRIES_AT_ONCE // largest if largest < LONG_ARRAY else 1, fewest)
 
 
 def _scan(node: Any, operands: list[Operand]) -> Callable[..., Any] | None:

@@ -91,8 +91,12 @@ def corrected(outcome: Outcome, readings: Readings, goal: Goal, budget: float) -
     notes = list(outcome.notes)
     if abs(bias) > error:
         notes += [f"The inner approximation was off by about {-bias:.3g} nats. That is corrected."]
+    obstacle = ""
     if error > goal.tolerance and is_limit:
-        notes += ["The inner bias cannot be measured more closely, however many calls are allowed."]
+        obstacle = "The inner bias cannot be measured more closely, however many calls are allowed."
+        notes += [obstacle]
+    elif error <= goal.tolerance and outcome.ess >= goal.ess > ess:
+        obstacle = "Correcting the inner bias cost some of the draws. Raise min_ess."
     # A rule's doubt is shared among its blocks, and so is far smaller for each latent.
     misplaced, unsettled = outcome.unseen_mass, 0 if gauge.is_sampled else doubt
     latent_doubt = found.misfit + 2 * (misplaced + unsettled / len(joint.layout.is_filled))
@@ -104,6 +108,7 @@ def corrected(outcome: Outcome, readings: Readings, goal: Goal, budget: float) -
         "ess": ess,
         "checks": {**outcome.checks, **checks},
         "notes": tuple(notes),
+        "obstacle": obstacle,
         "unseen_mass": float(np.hypot(misplaced, unsettled / 2)),
         "marginals": Marginals.of(readings, found.shares, latent_doubt),
         "alternatives": log_weights[1:],
