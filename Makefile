@@ -33,6 +33,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.methods
 	$(BIN)/python -m benchmarks.adapters
+	$(BIN)/python -m benchmarks.adapters.floor
 	$(BIN)/python -m benchmarks.latent
 	$(BIN)/python -m benchmarks.parallel
 	$(BIN)/python -m benchmarks.priors
