@@ -12,8 +12,9 @@ import numpy as np
 
 from integrand.adapters.entries import named, shapes_of
 from integrand.api.quantities import Quantity
-from integrand.api.result import SUMMARY_LEVELS, Result, quietly
+from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, require_count
+from integrand.api.summaries import SUMMARY_LEVELS
 from integrand.engine.estimate import REPLICATES
 from integrand.engine.expectation import Figures
 from integrand.engine.nested.correction import jackknife_error

@@ -17,7 +17,6 @@ from integrand.api.evidence import prior_mass
 from integrand.api.quantities import Quantity
 from integrand.api.refining import sharpened
 from integrand.api.running import Seed, require_count, require_positive
-from integrand.api.summaries import SUMMARY_LEVELS as SUMMARY_LEVELS
 from integrand.api.summaries import columns_of, labels_of
 from integrand.engine.expectation import FEWEST_CARRIERS, Basis, Figures, blocks_of, means_of_blocks
 from integrand.engine.quantiles import quantiles
