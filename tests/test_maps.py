@@ -6,6 +6,7 @@ from priors import EVERY_KIND
 from scipy import stats
 
 import integrand as ig
+from integrand.model.univariate import Normal
 
 
 @pytest.fixture(params=EVERY_KIND)
@@ -138,3 +139,12 @@ def test_a_wishart_density_is_scipys(name):
     frozen = EVERY_KIND[name]
     x, prior = frozen.rvs(5, random_state=0), ig.Model(lambda: 0.0, {"x": frozen}).parameters["x"]
     np.testing.assert_allclose(prior.log_prior(x)[:, 0], [frozen.logpdf(each) for each in x])
+
+
+def test_a_subclass_with_its_own_map_is_not_joined_to_its_parents_kind():
+    class Flat(Normal):
+        def transform(self, z):
+            return super().transform(z)[0], np.zeros(z.shape)
+
+    space = ig.Model(lambda: 0.0, {"a": Flat(0.0, 1.0), "b": stats.norm()}).space()
+    assert space.transform(np.array([[3.0, 1.0]]))[1] == pytest.approx(stats.norm.logpdf(1))

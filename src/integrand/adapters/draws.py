@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from integrand.adapters.entries import named, shapes_of
 from integrand.errors import OptionError
 from integrand.model.context import Context
+from integrand.model.entries import named, shapes_of
 from integrand.model.model import Model
 from integrand.records import Array, Values
 

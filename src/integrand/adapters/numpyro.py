@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from integrand.adapters import numpyro_sites as sites
-from integrand.adapters.entries import named
 from integrand.adapters.extras import MissingExtraError, require
 from integrand.adapters.imported import ImportedModel
 from integrand.adapters.jax_batches import Batched, Sizes
@@ -27,6 +26,7 @@ from integrand.adapters.source import (
 )
 from integrand.errors import ModelError
 from integrand.model.context import Context
+from integrand.model.entries import named
 from integrand.model.model import Model
 from integrand.records import Values
 

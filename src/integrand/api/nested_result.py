@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from integrand.adapters.entries import named, shapes_of
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, require_count
@@ -23,6 +22,7 @@ from integrand.engine.nested.prior_mass import require_normalised
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.latent.chains import Chains
 from integrand.latent.marginal import MarginalModel
+from integrand.model.entries import named, shapes_of
 from integrand.model.space import entry_names
 from integrand.numerics.weights import resample
 from integrand.records import Array, Estimate, Outcome, Sample, Values

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from integrand.api.running import Seed, require_count
 from integrand.api.summaries import columns_of, labels_of
 from integrand.errors import ImproperPriorError, OptionError
+from integrand.model.entries import shapes_of
 from integrand.views import arviz, report, text
 from integrand.views.account import Account, Excerpt
 
@@ -30,7 +31,7 @@ def account_of(result: Result) -> Account:
         result.calls,
         result.seed,
         result._versions,
-        {name: parameter.support.shape for name, parameter in model.parameters.items()},
+        shapes_of(model.parameters),
         model.fixed,
         list(getattr(model, "latent", ())),
         result.modes,

@@ -11,6 +11,7 @@ import numpy as np
 from integrand.engine.expectation import Basis, Figures, blocks_of, means, means_of_blocks
 from integrand.engine.quantiles import quantiles
 from integrand.model.density import join_entries
+from integrand.model.entries import shapes_of
 from integrand.model.space import entry_names
 from integrand.records import Array
 
@@ -22,7 +23,7 @@ SUMMARY_LEVELS = {"2.5%": 0.025, "50%": 0.5, "97.5%": 0.975}
 
 def labels_of(result: Result, derived: Collection[str] = ()) -> list[str]:
     """The names of the entries of all parameters, and then of some deterministic quantities."""
-    shapes = {name: p.support.shape for name, p in result.model.parameters.items()}
+    shapes = shapes_of(result.model.parameters)
     pairs = [*shapes.items(), *((name, result.context.derived[name]) for name in derived)]
     return [label for name, shape in pairs for label in entry_names(name, shape)]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from integrand.adapters.entries import named, shapes_of
 from integrand.latent.joint import Expansion, Joint
 from integrand.latent.layout import Layout
 from integrand.model.density import Density
+from integrand.model.entries import named, shapes_of
 from integrand.model.functions import MAX_BATCH
 from integrand.model.parameter import Parameter
 from integrand.model.space import Space

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from integrand.adapters.entries import named, shapes_of
 from integrand.errors import ModelError
 from integrand.latent.differenced import MOST_LATENTS, DifferencedJoint
 from integrand.latent.inner import Inner, NoModeError, Solution
 from integrand.latent.joint import Joint
 from integrand.latent.layout import MOST_DENSE, TooDense
 from integrand.model.density import Density, join_entries
+from integrand.model.entries import named, shapes_of
 from integrand.model.model import Model
 from integrand.model.parameter import Bare, Parameter
 from integrand.model.space import Space, describe

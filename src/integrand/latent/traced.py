@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from integrand.adapters.entries import named, shapes_of
 from integrand.latent.joint import CALL_OVERHEAD, Expansion, Joint
 from integrand.latent.program import Program
 from integrand.latent.structure import plan_for
+from integrand.model.entries import named, shapes_of
 from integrand.model.parameter import Parameter
 from integrand.model.supports import Box
 from integrand.model.univariate import Normal

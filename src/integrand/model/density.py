@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import ModelError
+from integrand.model.entries import named
 from integrand.model.functions import UserFunction
 from integrand.model.space import describe, point_of, repeated
 from integrand.records import Array, Values
@@ -43,9 +43,7 @@ class Density(ABC):
 
 def split_entries(flat: Array, like: Values) -> Values:
     """Columns (n, m) cut into arrays of the shapes in `like`."""
-    edges = np.cumsum([math.prod(value.shape[1:]) for value in like.values()])
-    parts = zip(like.items(), np.split(flat, edges[:-1], axis=1), strict=True)
-    return {name: part.reshape(len(flat), *value.shape[1:]) for (name, value), part in parts}
+    return named(flat, {name: value.shape[1:] for name, value in like.items()})
 
 
 def join_entries(values: Values) -> Array:

@@ -26,6 +26,11 @@ class Parameter(ABC):
     has_prior = True
     declaration: object = None  # the SciPy distribution, if its entries are independent
 
+    def __init_subclass__(cls) -> None:
+        # A map of its own must not be passed over for the one that joins its parent's kind.
+        if "transform" in vars(cls) and "joiner" not in vars(cls):
+            cls.joiner = Parameter.joiner  # type: ignore[method-assign]
+
     @abstractmethod
     def transform(self, z: Array) -> tuple[Array, Array]:
         """Values (n, *shape) from coordinates (n, size), and terms (n, k) of the log weight.

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from integrand.model.parameter import Parameter
+# Workers import this module, and would otherwise wait for SciPy.
+if TYPE_CHECKING:
+    from integrand.model.parameter import Parameter
 
 
 def shapes_of(parameters: Mapping[str, Parameter]) -> dict[str, tuple[int, ...]]:
