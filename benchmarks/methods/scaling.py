@@ -27,16 +27,9 @@ CASES = [
     ("JAX", 100, 300),
     ("JAX", 1000, 3000),
 ]
-# From this many rows, the time of the methods that sample is all floor, and runs to minutes.
+# From this many rows, the methods that take tens of thousands of calls would run for minutes.
 MANY_ROWS = 100_000
-SAMPLING = (
-    "importance",
-    "bridge",
-    "thermodynamic",
-    "smc",
-    "quadrature, sparse",
-    "laplace, refined",
-)
+LAVISH = ("laplace, refined", "quadrature", "importance", "bridge", "thermodynamic", "smc")
 
 
 class Waits:
@@ -86,12 +79,12 @@ def cells_for(interface: str, dim: int, rows: int) -> dict[str, str]:
     model = waits.model
 
     def run(name, method, *arguments, **options):
-        if rows >= MANY_ROWS and name in SAMPLING:
+        if rows >= MANY_ROWS and name.startswith(LAVISH):
             cells[name] = ""
             return None
         found, seconds, floor = waits.timed(method, *arguments, **options)
         is_refused = isinstance(found, ig.IntegrandError)
-        cells[name] = f"refused in {seconds:.2f}" if is_refused else f"{seconds:.2f} ({floor:.2f})"
+        cells[name] = f"refused, {seconds:.2f}" if is_refused else f"{seconds:.2f} ({floor:.2f})"
         return found
 
     bare = partial(run, check=False)
@@ -116,6 +109,6 @@ def cells_for(interface: str, dim: int, rows: int) -> dict[str, str]:
 def main() -> None:
     columns = [cells_for(*case) for case in CASES]
     print("| Method |", *("{}, {:,} by {:,} |".format(*case) for case in CASES))
-    print("| ---" * (len(CASES) + 1), "|")
+    print("| --- " * (len(CASES) + 1) + "|")
     for name in columns[0]:
         print(f"| {name} |", *(f"{cells[name]} |" for cells in columns))
