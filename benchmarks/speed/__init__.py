@@ -1,0 +1,1 @@
+"""`fit` beside other samplers that give an evidence."""
