@@ -7,32 +7,37 @@ every tail. In return, the chains must be shown to have mixed.
 from __future__ import annotations
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from integrand.engine.adapt import Learner
 from integrand.engine.audit import LOWEST_CEILING
+from integrand.engine.blocks import Blocks
 from integrand.engine.estimate import REPLICATES, Sampler
 from integrand.engine.goal import Goal
 from integrand.engine.recall import Sightings
-from integrand.numerics.moves import Chains, States
+from integrand.numerics.moves import States
+from integrand.numerics.sweeps import LIBRARY_SIZE, Block, Sweeps
 from integrand.numerics.replicates import error_of_sum
 from integrand.numerics.weights import bridge_log_integral
 from integrand.records import Array, Check, Outcome, Sample
 
 METHOD = "bridge sampling from Markov chains"
-CHAINS = 4 * REPLICATES
-# Each run of the chains keeps this many states of each, evenly spaced, which bounds the memory.
-STATES_KEPT = 128
+CHAINS = 2 * REPLICATES
+# Each run of the chains keeps this many states of each, evenly spaced. After this many runs, every
+# other state is dropped and the runs grow twice as long, which bounds the memory.
+STATES_KEPT, RUNS_KEPT = 96, 4
 # If chain means hold more of a variance than this, each chain has under ten effective draws.
 UNMIXED = 0.1
 DRIFT_ALLOWED = 3.5
 # Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
 # The lack fades as the variance between chains does.
 FIRST_DEFICIT = 0.08
+# The proposal is drawn from this many times for each step of a chain.
+DRAW_SHARE = 0.2
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
 SLOW = 0.3
 MOST_REFITS = 7
-SETTLING_STEPS = 96
+SETTLING_STEPS = 192
 
 
 def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
@@ -45,28 +50,36 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
     suspects = sightings.with_starved(
         sightings.overlooked(learner.proposal, pool, LOWEST_CEILING), pool
     )
-    chains = learner.chains(CHAINS, (np.tile(suspects[0], (4, 1)), np.tile(suspects[1], 4)))
+    start = learner.chains(CHAINS, (np.tile(suspects[0], (2, 1)), np.tile(suspects[1], 2)))
+    blocks = Blocks(learner)
+    whole = Block.whole(learner.proposal, start.library)
+    chains = Sweeps(target, start.points, start.log_density, [whole, *blocks.fitted()], learner.rng)
     # A better proposal mixes faster, and costs far less than long chains under a poor one. The last
     # trial also lets the chains forget the states to which the proposal was fitted.
     for refits in range(MOST_REFITS + 1):
         steps = int(np.clip(target.calls_left // (8 * CHAINS), 4, SETTLING_STEPS))
-        trial = chains.run(steps // 2, 2)
-        if refits == MOST_REFITS or steps < SETTLING_STEPS or (refits and _unmixed(trial) < SLOW):
+        points, log_density = chains.run(steps // 2, 2)
+        is_fast = refits and _unmixed(points, log_density) < SLOW
+        if refits == MOST_REFITS or steps < SETTLING_STEPS or is_fast:
             break
-        chains = _refitted(learner, chains, trial)
-    return _run_until_done(learner, chains, goal)
+        chains.blocks[0] = _refitted(learner, points, log_density)
+        _retune(chains, blocks, points)
+    return _run_until_done(learner, chains, blocks, goal)
 
 
-def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
-    target, first_call = learner.target, learner.target.calls
-    sampler, runs, stride = Sampler(target, learner.proposal, learner.rng), [], 1
+def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
+    target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
+    sampler, stride = Sampler(target, proposal, learner.rng), 2
+    runs: list[States] = []
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
-        runs.append(chains.run(kept, stride, tune=False))
+        points, log_density = chains.run(kept, stride, tune=False)
+        log_guide = proposal.log_density(np.concatenate(points)).reshape(log_density.shape)
+        runs.append(States(points, log_density, log_guide))
         states = States(*map(np.concatenate, zip(*runs, strict=True)))
-        outcome = _bridged(states, sampler.grow_to(max(1, 0.3 * stride) * states.log_density.size))
-        # The next run doubles the chains' length. Every other state is dropped to make room.
-        if len(runs) > 1:
+        spent = len(states.points) * stride * CHAINS
+        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent))
+        if len(states.points) >= RUNS_KEPT * STATES_KEPT:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
         is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
@@ -77,29 +90,40 @@ def _run_until_done(learner: Learner, chains: Chains, goal: Goal) -> Outcome:
         )
         if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
+        _retune(chains, blocks, points)
 
 
-def _refitted(learner: Learner, chains: Chains, states: States) -> Chains:
-    """The same chains, under a proposal that is refitted to their states."""
-    points, log_density, _ = (trace[len(trace) // 3 :] for trace in states)
-    learner.pool.add_chains(points, log_density)
+def _refitted(learner: Learner, points: Array, log_density: Array) -> Block:
+    """The block of all coordinates, under a proposal that is refitted to the chains' states."""
+    settled = slice(len(points) // 3, None)
+    learner.pool.add_chains(points[settled], log_density[settled])
     learner.scout()
     learner.refit(thorough=True)
-    library = np.concatenate(points[::4])
-    return Chains(
-        learner.target,
-        chains.points,
-        chains.log_density,
-        learner.proposal,
-        library,
-        learner.rng,
-        log_sizes=chains.log_sizes,
-    )
+    library = learner.rng.permutation(np.concatenate(points[settled]))
+    return Block.whole(learner.proposal, library[:LIBRARY_SIZE])
 
 
-def _unmixed(states: States) -> float:
+def _retune(chains: Sweeps, blocks: Blocks, points: Array) -> None:
+    """Fit the blocks to the latest states, and share the steps out by what was slow among them.
+
+    Runs grow ever longer, so this adaptation diminishes (Roberts and Rosenthal 2007).
+    """
+    blocks.remember(points)
+    chains.blocks[1:] = blocks.fitted()
+    chains.favour(between_chains(points))
+
+
+def _unmixed(points: Array, log_density: Array) -> float:
     """The largest share of the variance of a coordinate, or of the density, between chains."""
-    return float(np.max(between_chains(np.dstack([states.points, states.log_density]))))
+    return float(np.max(between_chains(np.dstack([points, log_density]))))
+
+
+def _bulk_size(points: Array, log_density: Array) -> float:
+    """The least effective sample size of the normal scores (Vehtari et al. 2021)."""
+    traces = np.dstack([points, log_density])
+    ranks = stats.rankdata(np.concatenate(traces), axis=0).reshape(traces.shape)
+    scores = special.ndtri(ranks / (log_density.size + 1))
+    return min(CHAINS / float(between_chains(scores).max()), log_density.size)
 
 
 def between_chains(traces: Array) -> Array:
@@ -141,7 +165,7 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
-    unmixed = _unmixed(states)
+    unmixed = _unmixed(points, log_density)
     unseen = float(np.hypot(max(late - early, 0), FIRST_DEFICIT * unmixed))
     error = np.hypot(error, unseen)
 
@@ -153,5 +177,5 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
         np.full(walked.size, log_integral),
         np.tile(group, len(walked)),
     )
-    ess = min(CHAINS / unmixed, walked.size)
+    ess = _bulk_size(points, log_density)
     return Outcome(METHOD, log_integral, float(error), sample, ess, checks, unseen_mass=unseen)

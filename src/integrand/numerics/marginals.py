@@ -27,6 +27,8 @@ TAIL_STRETCH = np.array([1.2, 1.8, 3.0])
 KNOWN_REACH = 3.3
 # The charge for each quantile, in nats: twice Akaike's, since the best of several is taken.
 PENALTY = 2.0
+# Normal scores are tabulated at this many levels, and smoothed through this many.
+RANK_LEVELS, RANK_KNOTS = 200, 9
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,22 @@ def fit_marginals(x: Array, weights: Array) -> Marginals:
 
     bent = np.flatnonzero(tables.any(1))
     return _with_tails(mean, sd, bent, nodes, tables[bent])
+
+
+def fit_ranks(x: Array, is_fine: Array) -> Marginals:
+    """The normal scores of points (d, n), smoothed but for the coordinates that are fine."""
+    nodes = special.ndtri(np.arange(1, RANK_LEVELS + 1) / (RANK_LEVELS + 1))
+    knots = np.linspace(nodes[0], nodes[-1], RANK_KNOTS)
+    mean, sd = x.mean(1, keepdims=True), x.std(1, keepdims=True) + 1e-300
+    fine, coarse = (np.quantile((x - mean) / sd, special.ndtr(u), axis=1).T for u in (nodes, knots))
+    smooth = interpolate.PchipInterpolator(knots, coarse, axis=1)(nodes)
+    tables = np.where(is_fine[:, None], fine, smooth) + 1e-6 * nodes
+    return _with_tails(mean, sd, np.arange(len(x)), nodes, tables)
+
+
+def unchanged(dim: int) -> Marginals:
+    none = np.empty(0, int)
+    return Marginals(np.zeros((dim, 1)), np.ones((dim, 1)), none, none, none, none)
 
 
 def marginals_from(grid: Array, log_densities: Array, bent: Array, dim: int) -> Marginals:

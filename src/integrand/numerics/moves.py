@@ -48,7 +48,9 @@ class Chains:
         rng: np.random.Generator,
         log_goal: LogGoal = lambda points, log_density, log_guide: log_density,
         log_sizes: Array | None = None,
+        move_shares: Array = MOVE_SHARES,
     ) -> None:
+        self._move_edges = np.cumsum(move_shares[:-1])
         self.log_target, self.log_goal, self.rng = log_target, log_goal, rng
         self.guide, self.library, self.spread = guide, library, library.std(0)
         self.points, self.log_density = points.copy(), log_density.copy()
@@ -71,10 +73,13 @@ class Chains:
         ):
             state[:] = state[rows]
 
-    def step(self, *, tune: bool = True, tune_each: bool = False) -> None:
-        """One move of each chain. Tuning each alone frees stuck ones, but is only roughly valid."""
+    def step(self, *, tune: bool = True, tune_each: bool = False) -> Array:
+        """Offer each chain a move, and return which took it.
+
+        Tuning each alone frees stuck ones, but is only roughly valid.
+        """
         count = len(self.points)
-        kind = np.searchsorted(np.cumsum(MOVE_SHARES[:-1]), self.rng.random(count))
+        kind = self._move_edges.searchsorted(self.rng.random(count))
         jitter = self.rng.uniform(-SIZE_SPREAD, SIZE_SPREAD, count)
         own = np.where(kind == INDEPENDENT, 0, self._own_log_size)
         size = np.exp(np.append(self.log_sizes, SIZE_SPREAD)[kind] + jitter + own)
@@ -96,6 +101,7 @@ class Chains:
                 np.bincount(kind, None, 4) + 8
             )
             self.log_sizes = np.minimum(self.log_sizes + 2 * surplus[:3], [0.5, 0.0, 0.5])
+        return taken
 
     def run(
         self, kept: int, stride: int = 1, *, tune: bool = True, tune_each: bool = False

@@ -100,12 +100,9 @@ def _plain_blocks(space: Space) -> Iterator[tuple[str, Array]]:
             yield name, coordinates.reshape(shape)
 
 
-def _guesses(space: Space) -> Iterator[tuple[Array, tuple[str, ...]]]:
-    """Tables of each component's coordinates, with the simplices of the same length.
-
-    Components may lie along the axes of arrays, in numbered scalars such as `mu1` and `mu2`, or
-    among the coordinates that share a prior, one component or one kind of parameter after another.
-    """
+def components(space: Space) -> list[Array]:
+    """Tables (k, m) of the coordinates of k things, by the axes of arrays and by numbered scalars
+    such as `mu1` and `mu2`. The longest come first."""
     arrays, numbered = [], defaultdict(list)
     for name, coordinates in _plain_blocks(space):
         if coordinates.ndim:
@@ -113,18 +110,38 @@ def _guesses(space: Space) -> Iterator[tuple[Array, tuple[str, ...]]]:
         else:
             numbered[re.sub(r"\d+", "", name)].append(coordinates)
     arrays += [np.array(group) for group in numbered.values() if len(group) > 1]
-    groups, tried = alike(space), set()
-    lengths = {n for array in arrays + groups for n in array.shape if 1 < n <= MOST_COMPONENTS}
-    for count in sorted(lengths, reverse=True):
-        along = [np.moveaxis(a, a.shape.index(count), 0) for a in arrays if count in a.shape]
-        whole = [group for group in groups if len(group) % count == 0]
+    return [
+        _table([np.moveaxis(a, a.shape.index(count), 0) for a in arrays if count in a.shape], count)
+        for count in _lengths(arrays)
+    ]
+
+
+def _lengths(arrays: list[Array]) -> list[int]:
+    lengths = {n for array in arrays for n in array.shape if 1 < n <= MOST_COMPONENTS}
+    return sorted(lengths, reverse=True)
+
+
+def _table(parts: list[Array], count: int) -> Array:
+    return np.hstack([part.reshape(count, -1) for part in parts])
+
+
+def _guesses(space: Space) -> Iterator[tuple[Array, tuple[str, ...]]]:
+    """Tables of each component's coordinates, with the simplices of the same length.
+
+    Besides those that names and shapes suggest, components may lie among the coordinates that share
+    a prior, one component or one kind of parameter after another.
+    """
+    named, groups, tried = components(space), alike(space), set()
+    for count in _lengths([table[:, 0] for table in named] + groups):
+        tables = [table for table in named if len(table) == count]
+        if whole := [group for group in groups if len(group) % count == 0]:
+            tables += [_table(whole, count), _table([g.reshape(-1, count).T for g in whole], count)]
         simplices = tuple(
             name
             for name, parameter in space.parameters.items()
             if isinstance(parameter.support, Simplex) and parameter.support.shape == (count,)
         )
-        for parts in filter(None, [along, whole, [g.reshape(-1, count).T for g in whole]]):
-            columns = np.hstack([part.reshape(count, -1) for part in parts])
+        for columns in tables:
             if (key := frozenset(map(tuple, columns.T))) not in tried:
                 tried.add(key)
                 yield columns, simplices

@@ -1,0 +1,74 @@
+"""Choose the blocks of coordinates that the sturdy route moves, and learn a guide for each.
+
+A component that the data barely show, such as a faint signal, spreads over its prior in ripples and
+thin sheets. A few dimensions can be tiled finely enough to follow those.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from integrand.engine.adapt import Learner
+from integrand.engine.folding.exchange import components
+from integrand.engine.folding.folded import Folded
+from integrand.engine.search import as_mixture
+from integrand.numerics.sweeps import Block
+from integrand.numerics.weights import resample, weighted_quantile
+from integrand.records import Array
+from integrand.run.target import Target
+
+# Tiles cannot follow a shape in more dimensions, and more blocks would each get too few steps.
+LARGEST_BLOCK, MOST_BLOCKS = 12, 8
+# A guide is fitted to this many states, of which each run of the chains replaces this share.
+REMEMBERED, RENEWED = 5000, 0.4
+# The first of them are the pool's, with weights raised to this power to keep their variety.
+POOL_POWER = 0.7
+# Every guide also covers the peaks, light ones too: this many draws from them are evaluated, and
+# those are kept that are as dense as all but this share of the posterior.
+PEAK_DRAWS, ATYPICAL, MOST_FROM_PEAKS = 4000, 0.02, 800
+PEAK_POWER, PEAK_WIDTH = 0.3, 0.7
+
+
+class Blocks:
+    """A block for each component, with the parameters that they share, or one for a small model."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.rng, table = learner.rng, _component_table(learner.target)
+        shared = np.setdiff1d(np.arange(learner.target.dim), table)
+        if len(shared) + table.shape[1] > LARGEST_BLOCK:
+            shared = shared[:0]
+        self._axes = [np.append(shared, own) for own in table]
+        # Folding relabels components, so a ripple in one counts for all.
+        self._is_fine = np.isin(np.arange(learner.target.dim), learner.survey.rippling)
+        self._is_fine[table] = self._is_fine[table].any(0)
+        pool = learner.pool.weighted()
+        self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
+        self._from_peaks = _near_peaks(learner) if self._axes else self._states[:0]
+
+    def remember(self, states: Array) -> None:
+        """Take in states (steps, chains, d) of the chains."""
+        new = self.rng.permutation(np.concatenate(states))[: int(RENEWED * REMEMBERED)]
+        self._states = np.vstack([new, self.rng.permutation(self._states)[len(new) :]])
+
+    def fitted(self) -> list[Block]:
+        points = self.rng.permutation(np.vstack([self._states, self._from_peaks]))
+        return [Block.fitted(axes, points, self._is_fine) for axes in self._axes]
+
+
+def _component_table(target: Target) -> Array:
+    """The coordinates (k, m) of each component. A small model without any is one component."""
+    labels = target.labels if isinstance(target, Folded) else None
+    tables = [labels.exchange.columns] if labels else components(target.space)
+    for table in [*tables, np.arange(target.dim)[None]]:
+        if len(table) <= MOST_BLOCKS and 1 < table.shape[1] <= LARGEST_BLOCK:
+            return table
+    return np.empty((0, 0), int)
+
+
+def _near_peaks(learner: Learner) -> Array:
+    peaks, pool = as_mixture(learner.survey.search.relevant, PEAK_POWER), learner.pool.weighted()
+    count = int(min(PEAK_DRAWS, learner.target.calls_left // 16)) + 1
+    noise = PEAK_WIDTH * learner.rng.standard_normal((count, peaks.dim))
+    points = peaks.from_latent(resample(peaks.weights, count, learner.rng), noise)
+    typical = weighted_quantile(pool.log_density, pool.weights, np.array(ATYPICAL))
+    return points[learner.target(points) > typical][:MOST_FROM_PEAKS]

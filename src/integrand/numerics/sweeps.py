@@ -1,0 +1,132 @@
+"""Metropolis-within-Gibbs chains, which move one block of coordinates at a time (Tierney 1994).
+
+A guide for all coordinates must be right in all of them at once, so its faults multiply. Those of
+the blocks' guides only add.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from integrand.numerics import clusters
+from integrand.numerics.marginals import Marginals, fit_ranks, unchanged
+from integrand.numerics.mixture import Mixture
+from integrand.numerics.moves import MOVE_SHARES, Chains, LogDensity
+from integrand.records import Array
+
+# In few dimensions a guide can be close, so independent draws are worth more.
+BLOCK_MOVE_SHARES = np.array([0.35, 0.05, 0.15, 0.45])
+# A block's guide is split into at most two to this power of tiles. A poor tile only wastes draws,
+# so it needs fewer points than one of a proposal.
+SPLITS, EM_STEPS, POINTS_PER_PARAMETER = 5, 6, 1.5
+# Chains leave a place as fast as the guide favours it, so the light tiles' weights are raised.
+TILE_POWER = 0.5
+# This share of a guide is the product of the marginals, which reaches what no chain has seen.
+UNTILED_SHARE = 0.15
+FARTHEST_RANK = 6.0
+LIBRARY_SIZE = 512
+# A block takes this many steps in a row, since each change of block costs an evaluation of a guide.
+VISIT_STEPS = 4
+# Every block keeps this share of the steps.
+LEAST_SHARE = 0.06
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some coordinates, a chart of them, and what shapes the moves in that chart."""
+
+    axes: Array
+    chart: Marginals
+    guide: Mixture
+    library: Array
+    move_shares: Array
+
+    @classmethod
+    def whole(cls, guide: Mixture, library: Array) -> Block:
+        return cls(np.arange(guide.dim), unchanged(guide.dim), guide, library, MOVE_SHARES)
+
+    @classmethod
+    def fitted(cls, axes: Array, points: Array, is_fine: Array) -> Block:
+        """Tiles over the normal scores of points (n, d), which are in random order.
+
+        The scores of the coordinates that `is_fine` marks follow every ripple of their marginals.
+        """
+        chart = fit_ranks(points[:, axes].T, is_fine[axes])
+        scores = chart.forward(points[:, axes].T)[0].T.clip(-FARTHEST_RANK, FARTHEST_RANK)
+        weights, untiled = np.ones(len(points)), Mixture.single(0.0 * axes, np.eye(len(axes)))
+        tiles = clusters.fit_normal(scores, weights, np.ones(len(axes)))
+        for _ in range(SPLITS):
+            tiles = clusters.split(tiles, scores, weights, POINTS_PER_PARAMETER)
+            tiles = clusters.pruned(clusters.update(tiles, scores, weights, EM_STEPS))
+        parts = [tiles.with_weights(tiles.weights**TILE_POWER), untiled]
+        guide = Mixture.join(parts, [1 - UNTILED_SHARE, UNTILED_SHARE])
+        return cls(axes, chart, guide, scores[:LIBRARY_SIZE], BLOCK_MOVE_SHARES)
+
+
+class Sweeps:
+    """Chains that visit the `blocks` in turn. Those may be replaced by others between runs."""
+
+    def __init__(
+        self,
+        log_target: LogDensity,
+        points: Array,
+        log_density: Array,
+        blocks: list[Block],
+        rng: np.random.Generator,
+    ) -> None:
+        self.log_target, self.blocks, self.rng = log_target, blocks, rng
+        self.points, self.log_density = points.copy(), log_density.copy()
+        self.shares = np.full(len(blocks), 1 / len(blocks))
+        self._log_sizes: list[Array | None] = [None] * len(blocks)
+        self._steps, self._jumps = np.zeros(len(blocks)), np.zeros((len(blocks), points.shape[1]))
+
+    def run(self, kept: int, stride: int = 1, *, tune: bool = True) -> tuple[Array, Array]:
+        """The points and log densities after every `stride` of `kept` times `stride` steps."""
+        self._steps[:], self._jumps[:], states, current = 0, 0, [], -1
+        for step in range(kept * stride):
+            if step % VISIT_STEPS == 0 and (due := np.argmin(self._steps / self.shares)) != current:
+                current, chains = int(due), self._chains_on(int(due))
+            self._step(current, chains, tune)
+            if step % stride == stride - 1:
+                states.append((self.points.copy(), self.log_density.copy()))
+        points, log_density = map(np.array, zip(*states, strict=True))
+        return points, log_density
+
+    def favour(self, slowness: Array) -> None:
+        """Give more steps to the blocks that last moved the coordinates that are slow to mix."""
+        rates = self._jumps / np.maximum(self._steps, 1)[:, None]
+        worth = rates @ np.nan_to_num(slowness**2 / (self.shares @ rates + 1e-300)) + 1e-300
+        shares = self.shares * np.sqrt(worth)
+        shares = np.maximum(shares / shares.sum(), LEAST_SHARE)
+        self.shares = shares / shares.sum()
+
+    def _chains_on(self, index: int) -> Chains:
+        block = self.blocks[index]
+
+        def log_target(scores: Array) -> Array:
+            own, points = block.chart.inverse(scores.T), self.points.copy()
+            points[:, block.axes] = own.T
+            self._proposed = points, self.log_target(points)
+            return self._proposed[1] - block.chart.forward(own)[1]
+
+        scores, log_determinant = block.chart.forward(self.points[:, block.axes].T)
+        return Chains(
+            log_target,
+            scores.T,
+            self.log_density - log_determinant,
+            block.guide,
+            block.library,
+            self.rng,
+            log_sizes=self._log_sizes[index],
+            move_shares=block.move_shares,
+        )
+
+    def _step(self, index: int, chains: Chains, tune: bool) -> None:
+        taken = chains.step(tune=tune)
+        points, log_density = (proposed[taken] for proposed in self._proposed)
+        self._jumps[index] += ((points - self.points[taken]) ** 2).sum(0)
+        self._steps[index] += 1
+        self.points[taken], self.log_density[taken] = points, log_density
+        self._log_sizes[index] = chains.log_sizes
