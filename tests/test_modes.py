@@ -172,3 +172,12 @@ def test_maximum_likelihood_goes_round_a_circle(peak):
     found = ig.maximum_likelihood(model, start={"angle": 3.5}, rng=0)
     assert abs(np.exp(1j * found.point["angle"]) - np.exp(1j * peak)) < 1e-5
     assert found.standard_errors["angle"] == pytest.approx(0.2, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", [ig.maximum_likelihood, ig.laplace])
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_a_peak_on_an_undeclared_edge_is_no_mode(method, size):
+    model = ig.Model(lambda mu: -5 * np.sum((mu - 1) ** 2), {"mu": stats.norm(np.zeros(size))})
+    for seed in range(3):
+        with pytest.raises(ig.ModelError, match="no smooth mode"):
+            method(model.restrict(lambda mu: mu[0] < 0), rng=seed)

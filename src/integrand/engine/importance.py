@@ -33,6 +33,9 @@ OVERRUN = 2.5
 # Mass that is missed in many small places cannot be patched, but a larger sample meets it. The plan
 # grows this many times when a patch has not sufficed.
 ESCALATION = 3.0
+# Where the likelihood ripples, missed mass lies in more places than an audit visits. If one finds
+# this share of the tolerance, neither patches nor a larger sample will do.
+RIPPLED_SHARE = 0.5
 
 
 def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome | None:
@@ -66,6 +69,8 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.patch(findings.points, findings.log_density)
             sightings.add(findings.points[-1:], findings.log_density[-1:])
             unseen.append(findings.unseen_mass)
+            if learner.survey.rippling and unseen[-1] > RIPPLED_SHARE * goal.tolerance:
+                break
             if len(unseen) > 1:
                 fewest_draws = min(ESCALATION * planned, target.calls_left / 2)
             if len(unseen) > 2 and unseen[-1] > unseen[-3] / 2:

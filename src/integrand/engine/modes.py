@@ -30,6 +30,8 @@ SETTLED = 1e-4
 MOST_MEASUREMENTS = 3
 # Newton's steps hop across a kink, and never get shorter than this.
 UNSETTLED = 0.02
+# A fall of this many nats, within this many standard deviations, is an edge of the density.
+CLIFF, BRINK = 1e4, 0.1
 CARRYING_STEP = 1e-4
 # Forward differences of the gradient, at this many standard deviations, give three digits.
 FORWARD_STEP = 1e-3
@@ -143,10 +145,19 @@ def sharpened(surface: Surface, summit: Summits, settled: float = SETTLED) -> Su
     if not summit.arrived[0]:
         return _rough(surface, summit)
     # At a bound or along a flat ridge, the density fails to fall on some side.
-    if (is_level := _rises(surface, summit, secant).max(0) > -LEAST_FALL).any():
+    rises = _rises(surface, summit, secant)
+    if (is_level := rises.max(0) > -LEAST_FALL).any():
         return _flat(surface, summit, _leading_axes(secant, is_level))
     peak, noise = _newton_step(surface, peak)[0], rounding_noise(surface, peak.heights)[0]
+    # A climber that takes differences can believe that it has arrived at the brink of a cliff.
+    if rises.min() < -CLIFF:
+        widths = 1 / np.linalg.norm(np.linalg.inv(secant), axis=0)
+        is_edge = _rises(surface, summit, np.diag(BRINK * widths)).min(0) < -CLIFF
+        if is_edge.any():
+            return Flaw(np.flatnonzero(is_edge), False)
     for _ in range(MOST_MEASUREMENTS):
+        if peak.heights[0] < summit.heights[0] - CLIFF:
+            return _rough(surface, summit)
         gradient = None
         if isinstance(surface, Target) and surface.has_hessian:
             gradient = surface.gradient_near(peak.points[0])
