@@ -24,22 +24,53 @@ SCALE_RANGE = 40
 def shapes_of(x: Array, low: Array, high: Array) -> Array:
     """Functions (k * SHAPES, n) of coordinates (k, n). The first of each is the coordinate."""
     shapes = np.empty((len(x), SHAPES, x.shape[1]))
-    clipped = np.minimum(np.maximum(x, low[:, None]), high[:, None])
-    square = clipped * clipped
-    shapes[:, 0], shapes[:, 1], shapes[:, 2] = x, square, square * clipped
-    shapes[:, 4] = np.sqrt(1 + square)
-    shapes[:, 3] = clipped / shapes[:, 4]
+    _fill_shapes(shapes.swapaxes(0, 1), x, low[:, None], high[:, None])
     return shapes.reshape(len(x) * SHAPES, x.shape[1])
+
+
+def _fill_shapes(shapes: Array, x: Array, low: Array, high: Array) -> None:
+    plain, square, cube, step, size = shapes
+    plain[:], clipped = x, np.minimum(np.maximum(x, low), high)
+    np.multiply(np.multiply(clipped, clipped, square), clipped, cube)
+    np.divide(clipped, np.sqrt(square + 1, size), step)
+
+
+class _Conditionals:
+    """The locations and log scales of some coordinates, as functions of the features.
+
+    Chains call this on few points, where each NumPy call counts, so unused terms are left out.
+    """
+
+    def __init__(self, coefficients: Array, largest: Array) -> None:
+        self._has_extra = bool(coefficients[2].any())
+        self._has_scales = self._has_extra or bool(coefficients[1, :, 1:].any())
+        used = coefficients[: 1 + self._has_scales + self._has_extra]
+        self._shape, self._matrix = used.shape[:2], np.concatenate(used)
+        self._least, self._largest = largest - SCALE_RANGE, largest
+        self._log_scale = coefficients[1, :, :1]
+        self._scale = np.exp(self._log_scale)
+
+    def __call__(self, features: Array) -> tuple[Array, Array, Array]:
+        """The location, the scale and its log."""
+        terms = self._matrix @ features
+        if not self._has_scales:
+            return terms, self._scale, self._log_scale
+        terms = terms.reshape(*self._shape, features.shape[1])
+        log_scale = np.minimum(np.maximum(terms[1], self._least), self._largest)
+        scale = np.exp(log_scale)
+        return terms[0] + scale * scale * terms[2] if self._has_extra else terms[0], scale, log_scale
 
 
 class _Generation(NamedTuple):
     """Coordinates that depend on one another only through `linear`, and so invert together."""
 
     rows: Array
-    coefficients: Array
-    linear: Array  # their rows of it, with zeros for one another
+    conditionals: _Conditionals
     solver: Array
-    ready: Array  # which parents are among them
+    parents: Array  # those of the rows on which others depend, as indices of the rows
+    features: slice  # the features that they supply
+    low: Array
+    high: Array
 
 
 @dataclass(frozen=True)
@@ -59,20 +90,35 @@ class Autoregression:
         return np.repeat(self.parents, self._uses[:2].any(0).sum(0))
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        features = shapes_of(x[self.parents], self.low, self.high)
-        location, log_scale = _conditional(self.coefficients, features, self.largest_log_scale)
-        return (x - self.linear @ x - location) * np.exp(-log_scale), -log_scale.sum(0)
+        dim, count = x.shape
+        features = np.empty((1 + dim + SHAPES * len(self.parents), count))
+        features[0], features[1 : 1 + dim] = 1, x
+        shapes = features[1 + dim :].reshape(len(self.parents), SHAPES, count).swapaxes(0, 1)
+        _fill_shapes(shapes, x[self.parents], self.low[:, None], self.high[:, None])
+        location, scale, log_scale = self._conditionals(features)
+        return (x - location) / scale, np.zeros(count) - log_scale.sum(0)
 
     def inverse(self, u: Array) -> Array:
-        x, features = np.zeros(u.shape), np.zeros((len(self.parents), SHAPES, u.shape[1]))
-        flat = features.reshape(len(self.parents) * SHAPES, u.shape[1])
-        for rows, coefficients, linear, solver, ready in self._generations:
-            location, log_scale = _conditional(coefficients, flat, self.largest_log_scale[rows])
-            x[rows] = solver @ (location + linear @ x + np.exp(log_scale) * u[rows])
-            if len(ready):
-                shapes = shapes_of(x[self.parents[ready]], self.low[ready], self.high[ready])
-                features[ready] = shapes.reshape(len(ready), SHAPES, -1)
+        dim, count = u.shape
+        features = np.zeros((1 + dim + SHAPES * len(self.parents), count))
+        features[0], x = 1, features[1 : 1 + dim]
+        for rows, conditionals, solver, parents, supplied, low, high in self._generations:
+            location, scale, _ = conditionals(features[: supplied.start])
+            x[rows] = own = solver @ (location + scale * u[rows])
+            if len(parents):
+                shapes = features[supplied].reshape(SHAPES, len(parents), count)
+                _fill_shapes(shapes, own[parents], low, high)
         return x
+
+    @cached_property
+    def _all_terms(self) -> Array:
+        """The coefficients of a constant, the coordinates and the parents' shapes."""
+        linear = np.array([self.linear, 0 * self.linear, 0 * self.linear])
+        return np.dstack([self.coefficients[:, :, :1], linear, self.coefficients[:, :, 1:]])
+
+    @cached_property
+    def _conditionals(self) -> _Conditionals:
+        return _Conditionals(self._all_terms, self.largest_log_scale)
 
     @cached_property
     def _uses(self) -> Array:
@@ -82,27 +128,26 @@ class Autoregression:
 
     @cached_property
     def _generations(self) -> list[_Generation]:
-        waiting, generations = np.ones(len(self.linear), bool), []
+        dim = len(self.linear)
+        waiting, generations, columns = np.ones(dim, bool), [], np.arange(1 + dim)
         while waiting.any():
             free = waiting & ~(self._uses & waiting[self.parents]).any((0, 2))
             while (blocked := free & self.linear[:, waiting & ~free].any(1)).any():
                 free &= ~blocked
             rows, ready = np.flatnonzero(free), np.flatnonzero(free[self.parents])
-            solver = np.linalg.inv(np.eye(len(rows)) - self.linear[np.ix_(rows, rows)])
+            # The features are laid out in the order in which they become known.
+            known, terms = len(columns), self._all_terms[:, rows][:, :, columns]
+            columns = np.append(columns, 1 + dim + SHAPES * ready + np.arange(SHAPES)[:, None])
             generations.append(
                 _Generation(
-                    rows, self.coefficients[:, rows], self.linear[rows] * ~free, solver, ready
+                    rows,
+                    _Conditionals(terms, self.largest_log_scale[rows]),
+                    np.linalg.inv(np.eye(len(rows)) - self.linear[np.ix_(rows, rows)]),
+                    np.searchsorted(rows, self.parents[ready]),
+                    slice(known, len(columns)),
+                    self.low[ready, None],
+                    self.high[ready, None],
                 )
             )
             waiting &= ~free
         return generations
-
-
-def _conditional(coefficients: Array, features: Array, largest: Array) -> tuple[Array, Array]:
-    terms = coefficients[:, :, 1:] @ features
-    terms += coefficients[:, :, :1]
-    location, log_scale, extra = terms
-    log_scale = np.minimum(np.maximum(log_scale, largest - SCALE_RANGE), largest)
-    if coefficients[2].any():
-        location += np.exp(2 * log_scale) * extra
-    return location, log_scale

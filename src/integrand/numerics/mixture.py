@@ -63,13 +63,17 @@ def tail_spread(dim: int) -> float:
     return TAIL_DF * (1 + 0.8 / dim**0.5) ** 2
 
 
-def _log_base_parts(squared_radius: Array, dim: int, tail_share: float) -> tuple[Array, Array]:
+def _log_base_parts(squared_radius: Array, dim: int, tail_share: float) -> Array:
     """The log densities of the base's normal part and its t part, each with its share."""
     half, spread = (TAIL_DF + dim) / 2, tail_spread(dim)
     t_constant = math.lgamma(half) - math.lgamma(TAIL_DF / 2) - dim / 2 * math.log(math.pi)
     t_constant += math.log(tail_share) + TAIL_DF / 2 * math.log(spread)
-    normal = math.log1p(-tail_share) - dim / 2 * math.log(2 * math.pi) - squared_radius / 2
-    return normal, t_constant - half * np.log(spread + squared_radius)
+    normal, t = parts = np.empty((2, *squared_radius.shape))
+    np.multiply(squared_radius, -0.5, normal)
+    normal += math.log1p(-tail_share) - dim / 2 * math.log(2 * math.pi)
+    np.multiply(np.log(spread + squared_radius, t), -half, t)
+    t += t_constant
+    return parts
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,10 @@ class Mixture:
         return (np.log(self.weights) - self.log_volumes)[:, None]
 
     @cached_property
+    def _bent(self) -> list[int]:
+        return [k for k, layers in enumerate(self.layers) if layers]
+
+    @cached_property
     def log_volumes(self) -> Array:
         return np.linalg.slogdet(self.factors)[1]
 
@@ -145,30 +153,38 @@ class Mixture:
     def to_latent(self, x: Array) -> tuple[Array, Array]:
         """Base points (k, d, n), and each component's weighted density in two parts (2k, n)."""
         u = self.whiten(x)
-        terms = np.tile(self._log_scales, (2, 1, len(x)))
-        for k, layers in enumerate(self.layers):
+        log_scales = np.repeat(self._log_scales, len(x), axis=1)
+        for k in self._bent:
             part = u[k]
-            for layer in layers:
+            for layer in self.layers[k]:
                 part, log_determinant = layer.forward(part)
-                terms[:, k] += log_determinant
-            if layers:
-                u[k] = part
-        normal, t = _log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim, self.tail_share)
-        terms[0] += normal
-        terms[1] += t
+                log_scales[k] += log_determinant
+            u[k] = part
+        terms = _log_base_parts(np.einsum("kdn,kdn->kn", u, u), self.dim, self.tail_share)
+        terms += log_scales
         # fmax turns the NaN of a point so far out that a layer overflowed into zero density.
         return u, np.fmax(terms, -np.inf, out=terms).reshape(2 * len(self), len(x))
 
     def from_latent(self, component: Array, u: Array) -> Array:
         """Points (n, d) from base points (n, d), each through its own component."""
         x = np.empty_like(u)
+        if len(u) * self.dim**2 < CHUNK_ENTRIES:
+            # For few points, one product with every point's own factor beats a loop.
+            u = u.copy()
+            for k in self._bent:
+                if len(rows := np.flatnonzero(component == k)):
+                    u[rows] = self._undone(k, u[rows])
+            return (self.factors[component] @ u[:, :, None])[:, :, 0] + self.means[component]
         for k in np.flatnonzero(np.bincount(component)):
             rows = component == k
-            part = u[rows].T
-            for layer in reversed(self.layers[k]):
-                part = layer.inverse(part)
-            x[rows] = (self.factors[k] @ part).T + self.means[k]
+            x[rows] = self._undone(k, u[rows]) @ self.factors[k].T + self.means[k]
         return x
+
+    def _undone(self, component: int, u: Array) -> Array:
+        part = u.T
+        for layer in reversed(self.layers[component]):
+            part = layer.inverse(part)
+        return part.T
 
     def log_density(self, x: Array) -> Array:
         return np.concatenate([log_sum_exp(self.to_latent(part)[1]) for part in self._chunks(x)])
