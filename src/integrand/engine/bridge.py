@@ -25,7 +25,7 @@ METHOD = "bridge sampling from Markov chains"
 CHAINS = 2 * REPLICATES
 # Each run of the chains keeps this many states of each, evenly spaced. After this many runs, every
 # other state is dropped and the runs grow twice as long, which bounds the memory.
-STATES_KEPT, RUNS_KEPT = 96, 4
+STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
 # If chain means hold more of a variance than this, each chain has under ten effective draws.
 UNMIXED = 0.1
 DRIFT_ALLOWED = 3.5
@@ -33,7 +33,7 @@ DRIFT_ALLOWED = 3.5
 # The lack fades as the variance between chains does.
 FIRST_DEFICIT = 0.08
 # The proposal is drawn from this many times for each step of a chain.
-DRAW_SHARE = 0.2
+DRAW_SHARE = 0.15
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
 SLOW = 0.3
 MOST_REFITS = 7
@@ -59,7 +59,7 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
     for refits in range(MOST_REFITS + 1):
         steps = int(np.clip(target.calls_left // (8 * CHAINS), 4, SETTLING_STEPS))
         points, log_density = chains.run(steps // 2, 2)
-        is_fast = refits and _unmixed(points, log_density) < SLOW
+        is_fast = refits and _unmixed_bulk(points, log_density) < SLOW
         if refits == MOST_REFITS or steps < SETTLING_STEPS or is_fast:
             break
         chains.blocks[0] = _refitted(learner, points, log_density)
@@ -69,7 +69,7 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
 
 def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
     target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
-    sampler, stride = Sampler(target, proposal, learner.rng), 2
+    sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
     runs: list[States] = []
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
@@ -118,12 +118,12 @@ def _unmixed(points: Array, log_density: Array) -> float:
     return float(np.max(between_chains(np.dstack([points, log_density]))))
 
 
-def _bulk_size(points: Array, log_density: Array) -> float:
-    """The least effective sample size of the normal scores (Vehtari et al. 2021)."""
+def _unmixed_bulk(points: Array, log_density: Array) -> float:
+    """The same of their normal scores, which no single excursion sways (Vehtari et al. 2021)."""
     traces = np.dstack([points, log_density])
     ranks = stats.rankdata(np.concatenate(traces), axis=0).reshape(traces.shape)
     scores = special.ndtri(ranks / (log_density.size + 1))
-    return min(CHAINS / float(between_chains(scores).max()), log_density.size)
+    return float(between_chains(scores).max())
 
 
 def between_chains(traces: Array) -> Array:
@@ -177,5 +177,5 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
         np.full(walked.size, log_integral),
         np.tile(group, len(walked)),
     )
-    ess = _bulk_size(points, log_density)
+    ess = min(CHAINS / _unmixed_bulk(points, log_density), walked.size)
     return Outcome(METHOD, log_integral, float(error), sample, ess, checks, unseen_mass=unseen)

@@ -34,8 +34,8 @@ OVERRUN = 2.5
 # grows this many times when a patch has not sufficed.
 ESCALATION = 3.0
 # Where the likelihood ripples, missed mass lies in more places than an audit visits. If one finds
-# this share of the tolerance, neither patches nor a larger sample will do.
-RIPPLED_SHARE = 0.5
+# this share of the tolerance beside a proposal this poor, or after a patch, no patch will do.
+RIPPLED_SHARE, RIPPLED_EFFICIENCY = 0.5, 0.15
 
 
 def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome | None:
@@ -69,7 +69,8 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             learner.patch(findings.points, findings.log_density)
             sightings.add(findings.points[-1:], findings.log_density[-1:])
             unseen.append(findings.unseen_mass)
-            if learner.survey.rippling and unseen[-1] > RIPPLED_SHARE * goal.tolerance:
+            is_diffuse = learner.survey.rippling and unseen[-1] > RIPPLED_SHARE * goal.tolerance
+            if is_diffuse and (len(unseen) > 1 or learner.efficiency < RIPPLED_EFFICIENCY):
                 break
             if len(unseen) > 1:
                 fewest_draws = min(ESCALATION * planned, target.calls_left / 2)
