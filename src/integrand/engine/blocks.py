@@ -7,11 +7,13 @@ thin sheets. A few dimensions can be tiled finely enough to follow those.
 from __future__ import annotations
 
 import numpy as np
+from scipy import stats
 
 from integrand.engine.adapt import Learner
 from integrand.engine.folding.exchange import components
 from integrand.engine.folding.folded import Folded
 from integrand.engine.search import as_mixture
+from integrand.numerics.followers import Followers
 from integrand.numerics.sweeps import Block
 from integrand.numerics.weights import resample, weighted_quantile
 from integrand.records import Array
@@ -20,13 +22,15 @@ from integrand.run.target import Target
 # Tiles cannot follow a shape in more dimensions, and more blocks would each get too few steps.
 LARGEST_BLOCK, MOST_BLOCKS = 12, 8
 # A guide is fitted to this many states, of which each run of the chains replaces this share.
-REMEMBERED, RENEWED = 5000, 0.4
+REMEMBERED, RENEWED = 5000, 0.3
 # The first of them are the pool's, with weights raised to this power to keep their variety.
 POOL_POWER = 0.7
 # Every guide also covers the peaks, light ones too: this many draws from them are evaluated, and
 # those are kept that are as dense as all but this share of the posterior.
 PEAK_DRAWS, ATYPICAL, MOST_FROM_PEAKS = 4000, 0.02, 800
 PEAK_POWER, PEAK_WIDTH = 0.3, 0.7
+# A coordinate is worth drawing from its prior if it keeps this share of the prior's spread.
+WIDE = 0.25
 
 
 class Blocks:
@@ -44,6 +48,7 @@ class Blocks:
         pool = learner.pool.weighted()
         self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
         self._from_peaks = _near_peaks(learner) if self._axes else self._states[:0]
+        self._redrawn = self._redrawn_blocks(learner.target, table)
 
     def remember(self, states: Array) -> None:
         """Take in states (steps, chains, d) of the chains."""
@@ -52,7 +57,22 @@ class Blocks:
 
     def fitted(self) -> list[Block]:
         points = self.rng.permutation(np.vstack([self._states, self._from_peaks]))
-        return [Block.fitted(axes, points, self._is_fine) for axes in self._axes]
+        return [Block.fitted(axes, points, self._is_fine) for axes in self._axes] + self._redrawn
+
+    def _redrawn_blocks(self, target: Target, table: Array) -> list[Block]:
+        """A block for each component that strays along its ripples, if some coordinates follow.
+
+        A slow, strong signal can hide behind an offset. Tiles cannot follow that sheet far, but
+        with the offset out of the way, the prior covers it.
+        """
+        is_wide = (self._states.std(0) > WIDE) & ~target.space.is_bare
+        strays = [own[is_wide[own]] for own in table if (is_wide & self._is_fine)[own].any()]
+        candidates = np.setdiff1d(np.flatnonzero(~is_wide), table if len(table) > 1 else [])
+        if not strays or len(candidates) == 0:
+            return []
+        spread = stats.iqr(self._states, axis=0, scale="normal")
+        followers = Followers.among(candidates, target, self._states[0], spread)
+        return [Block.redrawn(axes, followers) for axes in strays] if followers else []
 
 
 def _component_table(target: Target) -> Array:

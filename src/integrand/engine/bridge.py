@@ -13,6 +13,7 @@ from integrand.engine.adapt import Learner
 from integrand.engine.audit import LOWEST_CEILING
 from integrand.engine.blocks import Blocks
 from integrand.engine.estimate import REPLICATES, Sampler
+from integrand.engine.folding.folded import Folded
 from integrand.engine.goal import Goal
 from integrand.engine.recall import Sightings
 from integrand.numerics.moves import States
@@ -30,8 +31,9 @@ STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
 UNMIXED = 0.1
 DRIFT_ALLOWED = 3.5
 # Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
-# The lack fades as the variance between chains does.
-FIRST_DEFICIT = 0.08
+# The lack fades as the variance between chains does. Where the likelihood ripples it is larger,
+# since a ripple that no chain has entered does not show in that variance.
+FIRST_DEFICIT, RIPPLED_DEFICIT = 0.08, 0.3
 # The proposal is drawn from this many times for each step of a chain.
 DRAW_SHARE = 0.15
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
@@ -70,6 +72,7 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
 def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
     target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
     sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
+    deficit = RIPPLED_DEFICIT if learner.survey.rippling else FIRST_DEFICIT
     runs: list[States] = []
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
@@ -78,7 +81,7 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         runs.append(States(points, log_density, log_guide))
         states = States(*map(np.concatenate, zip(*runs, strict=True)))
         spent = len(states.points) * stride * CHAINS
-        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent))
+        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), deficit)
         if len(states.points) >= RUNS_KEPT * STATES_KEPT:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
@@ -108,9 +111,13 @@ def _retune(chains: Sweeps, blocks: Blocks, points: Array) -> None:
 
     Runs grow ever longer, so this adaptation diminishes (Roberts and Rosenthal 2007).
     """
+    chains.favour(between_chains(points))
     blocks.remember(points)
     chains.blocks[1:] = blocks.fitted()
-    chains.favour(between_chains(points))
+    if isinstance(fold := chains.log_target, Folded) and fold.labels:
+        # No other move leads from a mode to its copy under labels that are as likely.
+        chains.points = fold.relabelled(chains.points, chains.rng)
+        chains.log_density = fold(chains.points)
 
 
 def _unmixed(points: Array, log_density: Array) -> float:
@@ -154,7 +161,7 @@ def bridge(walked: Array, drawn: Array) -> tuple[float, Array, Array]:
     return log_integral, on_chains.sum(0) / slope, on_draws / slope
 
 
-def _bridged(states: States, drawn: Sample) -> Outcome:
+def _bridged(states: States, drawn: Sample, first_deficit: float) -> Outcome:
     points, log_density, log_guide = states
     walked, group = log_density - log_guide, np.arange(CHAINS) % REPLICATES
     log_integral, by_chain, by_draw = bridge(walked, drawn.log_weight)
@@ -166,7 +173,7 @@ def _bridged(states: States, drawn: Sample) -> Outcome:
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
     unmixed = _unmixed(points, log_density)
-    unseen = float(np.hypot(max(late - early, 0), FIRST_DEFICIT * unmixed))
+    unseen = float(np.hypot(max(late - early, 0), first_deficit * unmixed))
     error = np.hypot(error, unseen)
 
     remedy = "The chains have not mixed. Raise max_calls, or reparametrise the model."

@@ -90,12 +90,11 @@ def explore(
     survey, starts, heights = search_modes(target, n_starts, hints, rng)
     search = survey.search
     is_rugged = len(search.peaks) > len(search.relevant) or survey.rippling
-    if folds and (fold := folded(target, search.sound, rng)):
+    if folds and (fold := folded(target, search.sound, rng, ripples=bool(survey.rippling))):
         points, anew = fold.pieces(search.relevant, rng), Search(fold, ~target.space.is_bare)
         rows = np.isfinite(found := fold(points))
         if rows.any() and anew.climb_from(points[rows], found[rows]):
             target, search, survey = fold, anew, replace(survey, search=anew)
-            starts, heights = fold.fold(starts, heights, rng)
     is_plain = not is_rugged and len(search.peaks) == 1 and search.peaks.arrived[0]
     if not np.isfinite(heights).any() or (
         is_plain and rays.stands_alone(target, search.peaks, rng)
@@ -112,6 +111,8 @@ def explore(
         source = pinned(source, search.sound[:1], survey.rippling)
         starts = source.draw(len(starts), rng)
         heights = target(starts)
+    elif isinstance(target, Folded):
+        starts, heights = target.fold(starts, heights, rng)
     cloud = temper(target, source, starts, heights, particles, rng)
     for _ in range(4):
         rows = unexplained(search, cloud.points, cloud.log_density)[:CLIMBS_FROM_CLOUD]

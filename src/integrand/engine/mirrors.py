@@ -23,7 +23,7 @@ APART = 3.0
 
 def climb_mirrors(search: Search) -> None:
     """Swap each pair, let the other parameters follow, and then climb freely."""
-    target, peak = search.target, search.relevant[:1]
+    target, peak = search.target, search.sound[:1]
     point, widths = peak.points[0], np.linalg.norm(peak.factors[0], axis=1)
     groups = [group for group in alike(target.space) if len(group) <= LARGEST_GROUP]
     pairs = [list(pair) for group in groups for pair in pairwise(group)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from integrand.engine import rays
-from integrand.numerics.climb import Summits, climb, rounding_noise
+from integrand.numerics.climb import Summits, climb, invertible, rounding_noise
 from integrand.numerics.curvature import measure
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import normalised
@@ -50,8 +50,9 @@ class Search:
         masses = self.peaks.log_masses
         order = np.argsort(-masses)[:MOST_PEAKS]
         heights = self.peaks.heights[order]
-        # A rough summit's width is a guess, so a high one is kept whatever its mass.
-        is_high = ~self.peaks.arrived[order] & (heights > heights[0] - RELEVANT / 2)
+        # A rough summit's width is a guess, so where one is compared, height counts too.
+        arrived = self.peaks.arrived[order]
+        is_high = ~(arrived & arrived[0]) & (heights > heights[0] - RELEVANT / 2)
         return self.peaks[order[is_high | (masses[order] >= masses.max() - RELEVANT)]]
 
     @property
@@ -84,11 +85,17 @@ class Search:
         return self._admit(self._within_priors(ends)) if len(ends) else 0
 
     def _within_priors(self, ends: Summits) -> Summits:
-        """On a plateau or at a cliff, a frame can grow without end. The prior's replaces it."""
-        widths = np.abs(ends.factors[:, self._priors]).max((1, 2), initial=0)
-        is_wild = (widths > WIDEST_FRAME)[:, None, None]
-        factors = np.where(is_wild, np.eye(self.target.dim), ends.factors)
-        return replace(ends, factors=factors, arrived=ends.arrived & ~is_wild.ravel())
+        """On a plateau or at a cliff, a frame can grow without end. The prior then bounds it.
+
+        Its narrow directions stay, or the summit would seem to outweigh every other.
+        """
+        is_wild = np.abs(ends.factors[:, self._priors]).max((1, 2), initial=0) > WIDEST_FRAME
+        if not is_wild.any():
+            return ends
+        factors = ends.factors.copy()
+        _, widths, axes = np.linalg.svd(factors[is_wild] * self._priors[:, None])
+        factors[is_wild] = invertible(factors[is_wild] @ axes.mT / np.hypot(1, widths)[:, None])
+        return replace(ends, factors=factors, arrived=ends.arrived & ~is_wild)
 
     def _polished(self, ends: Summits) -> Summits:
         """Measure the curvature, and climb on wherever it shows that a climber stopped short."""

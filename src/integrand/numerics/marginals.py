@@ -28,7 +28,7 @@ KNOWN_REACH = 3.3
 # The charge for each quantile, in nats: twice Akaike's, since the best of several is taken.
 PENALTY = 2.0
 # Normal scores are tabulated at this many levels, and smoothed through this many.
-RANK_LEVELS, RANK_KNOTS = 200, 9
+RANK_LEVELS, RANK_KNOTS = 400, 9
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from integrand.numerics import clusters
+from integrand.numerics.followers import Followers
 from integrand.numerics.marginals import Marginals, fit_ranks, unchanged
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.moves import MOVE_SHARES, Chains, LogDensity
@@ -18,6 +19,7 @@ from integrand.records import Array
 
 # In few dimensions a guide can be close, so independent draws are worth more.
 BLOCK_MOVE_SHARES = np.array([0.35, 0.05, 0.15, 0.45])
+REDRAWING_SHARES = np.array([0.2, 0.0, 0.0, 0.8])
 # A block's guide is split into at most two to this power of tiles. A poor tile only wastes draws,
 # so it needs fewer points than one of a proposal.
 SPLITS, EM_STEPS, POINTS_PER_PARAMETER = 5, 6, 1.5
@@ -29,8 +31,9 @@ FARTHEST_RANK = 6.0
 LIBRARY_SIZE = 512
 # A block takes this many steps in a row, since each change of block costs an evaluation of a guide.
 VISIT_STEPS = 4
-# Every block keeps this share of the steps.
-LEAST_SHARE = 0.06
+# Every block keeps the first share of the calls. Those with followers keep the second between
+# them, since their long jumps are too rare for one run to measure.
+LEAST_SHARE, FOLLOWED_SHARE = 0.05, 0.25
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class Block:
     guide: Mixture
     library: Array
     move_shares: Array
+    followers: Followers | None = None
+
+    @classmethod
+    def redrawn(cls, axes: Array, followers: Followers) -> Block:
+        """Coordinates that are drawn afresh from a standard normal, while others make up for it."""
+        normal = Mixture.single(0.0 * axes, np.eye(len(axes)))
+        return cls(axes, unchanged(len(axes)), normal, normal.means, REDRAWING_SHARES, followers)
 
     @classmethod
     def whole(cls, guide: Mixture, library: Array) -> Block:
@@ -80,35 +90,47 @@ class Sweeps:
         self.points, self.log_density = points.copy(), log_density.copy()
         self.shares = np.full(len(blocks), 1 / len(blocks))
         self._log_sizes: list[Array | None] = [None] * len(blocks)
-        self._steps, self._jumps = np.zeros(len(blocks)), np.zeros((len(blocks), points.shape[1]))
+        self._calls, self._jumps = np.zeros(len(blocks)), np.zeros((len(blocks), points.shape[1]))
 
     def run(self, kept: int, stride: int = 1, *, tune: bool = True) -> tuple[Array, Array]:
-        """The points and log densities after every `stride` of `kept` times `stride` steps."""
-        self._steps[:], self._jumps[:], states, current = 0, 0, [], -1
-        for step in range(kept * stride):
-            if step % VISIT_STEPS == 0 and (due := np.argmin(self._steps / self.shares)) != current:
+        """The points and log densities after every `stride` calls of each chain, `kept` times."""
+        self._calls[:], self._jumps[:], current, steps = 0, 0, -1, 0
+        states: list[tuple[Array, Array]] = []
+        while len(states) < kept:
+            if steps % VISIT_STEPS == 0 and (due := np.argmin(self._calls / self.shares)) != current:
                 current, chains = int(due), self._chains_on(int(due))
             self._step(current, chains, tune)
-            if step % stride == stride - 1:
-                states.append((self.points.copy(), self.log_density.copy()))
+            owed, steps = min(int(self._calls.sum()) // stride, kept) - len(states), steps + 1
+            states += [(self.points.copy(), self.log_density.copy()) for _ in range(owed)]
         points, log_density = map(np.array, zip(*states, strict=True))
         return points, log_density
 
     def favour(self, slowness: Array) -> None:
-        """Give more steps to the blocks that last moved the coordinates that are slow to mix."""
-        rates = self._jumps / np.maximum(self._steps, 1)[:, None]
+        """Give more calls to the blocks that last moved the coordinates that are slow to mix."""
+        rates = self._jumps / np.maximum(self._calls, 1)[:, None]
         worth = rates @ np.nan_to_num(slowness**2 / (self.shares @ rates + 1e-300)) + 1e-300
         shares = self.shares * np.sqrt(worth)
-        shares = np.maximum(shares / shares.sum(), LEAST_SHARE)
+        is_followed = np.array([block.followers is not None for block in self.blocks])
+        least = np.maximum(LEAST_SHARE, FOLLOWED_SHARE * is_followed / max(is_followed.sum(), 1))
+        shares = np.maximum(shares / shares.sum(), least)
         self.shares = shares / shares.sum()
 
     def _chains_on(self, index: int) -> Chains:
-        block = self.blocks[index]
+        block, followers = self.blocks[index], self.blocks[index].followers
+
+        def counted(points: Array) -> Array:
+            self._calls[index] += len(points) // len(self.points)
+            return self.log_target(points)
+
+        if followers:
+            distance = self.points[:, followers.axes] - followers.top(counted, self.points)
 
         def log_target(scores: Array) -> Array:
             own, points = block.chart.inverse(scores.T), self.points.copy()
             points[:, block.axes] = own.T
-            self._proposed = points, self.log_target(points)
+            if followers:
+                points[:, followers.axes] = followers.top(counted, points) + distance
+            self._proposed = points, counted(points)
             return self._proposed[1] - block.chart.forward(own)[1]
 
         scores, log_determinant = block.chart.forward(self.points[:, block.axes].T)
@@ -127,6 +149,5 @@ class Sweeps:
         taken = chains.step(tune=tune)
         points, log_density = (proposed[taken] for proposed in self._proposed)
         self._jumps[index] += ((points - self.points[taken]) ** 2).sum(0)
-        self._steps[index] += 1
         self.points[taken], self.log_density[taken] = points, log_density
         self._log_sizes[index] = chains.log_sizes

@@ -22,6 +22,8 @@ MOST_COPIES = 120
 PIECE_DRAWS, REACH, MOST_PIECES = 64, 1.3, 4
 # This many draws are relabelled, and the least covered few are worth a call.
 TWINNED, MOST_TWINS = 2000, 32
+# A point that keeps its labelling comes back from the turning this exactly.
+SAME_PLACE = 1e-6
 
 
 class Folded(Target):
@@ -54,12 +56,14 @@ class Folded(Target):
     ) -> tuple[Array, Array]:
         """Points of the whole with their log densities, as those of this target."""
         if self.labels:
-            points, log_jacobian = self.labels.exchange.relabel(
-                points, self.labels.orders(points, rng)
-            )
+            points, log_jacobian = self.labels.favoured(points, rng)
             log_density = log_density - log_jacobian
         z = self.turning.forward(points.T)[0].T
         return z, np.fmax(log_density + self._unturn(z)[1], -np.inf)
+
+    def relabelled(self, z: Array, rng: np.random.Generator) -> Array:
+        """The points, each in a labelling that is drawn afresh."""
+        return self.fold(self._unturn(z)[0], np.zeros(len(z)), rng)[0]
 
     def pieces(self, peaks: Summits, rng: np.random.Generator) -> Array:
         """A point of each piece of these peaks of the whole. The fold may cut a peak in several."""
@@ -80,12 +84,11 @@ class Folded(Target):
         if not self.labels:
             return np.empty((0, self.dim))
         z = proposal.draw(TWINNED, rng)
-        log_cover, points = proposal.log_density(z), self._unturn(z)[0]
-        orders = self.labels.orders(points, rng)
-        rows = np.any(np.diff(orders) < 0, axis=1) & (log_cover > np.nanquantile(log_cover, 0.3))
-        if not rows.any():
-            return z[:0]
-        twins = self.turning.forward(self.labels.exchange.relabel(points, orders)[0][rows].T)[0].T
+        log_cover, twins = proposal.log_density(z), self.relabelled(z, rng)
+        rows = ~np.isclose(twins, z, atol=SAME_PLACE).all(1)
+        rows &= log_cover > np.nanquantile(log_cover, 0.3)
+        if len(twins := twins[rows]) == 0:
+            return twins
         return twins[np.argsort(proposal.log_density(twins) - log_cover[rows])[:MOST_TWINS]]
 
     def unfolded(self, outcome: Outcome) -> Outcome:
@@ -133,19 +136,18 @@ class Folded(Target):
         return points, log_factor + log_jacobian, orders
 
 
-def folded(target: Target, peaks: Summits, rng: np.random.Generator) -> Folded | None:
+def folded(target: Target, peaks: Summits, rng: np.random.Generator, *, ripples: bool) -> Folded | None:
     """The fold that suits these peaks, the heaviest first, or None if there is nothing to fold."""
     angles = wrapping_axes(target, peaks.points[0])
     labels = None
     if exchange := find_exchange(target, peaks[:1], rng):
-        labels = Labelling.around(peaks[:1], exchange, angles)
+        labels = Labelling.around(peaks[:1], exchange, angles, has_strays=ripples)
     if labels:
         orders, factors = labels.orders(peaks.points), peaks.factors.copy()
         factors[:, labels.exchange.columns] = np.take_along_axis(
             factors[:, labels.exchange.columns], orders[:, :, None, None], 1
         )
-        points = labels.exchange.relabel(peaks.points, orders)[0]
-        peaks = replace(peaks, points=points, factors=factors)
+        peaks = replace(peaks, points=labels.favoured(peaks.points)[0], factors=factors)
     turning = turning_for(angles, peaks)
     return Folded(target, turning, labels) if labels or len(turning.axes) else None
 
