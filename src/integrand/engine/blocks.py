@@ -29,26 +29,40 @@ POOL_POWER = 0.7
 # those are kept that are as dense as all but this share of the posterior.
 PEAK_DRAWS, ATYPICAL, MOST_FROM_PEAKS = 4000, 0.02, 800
 PEAK_POWER, PEAK_WIDTH = 0.3, 0.7
-# A coordinate is worth drawing from its prior if it keeps this share of the prior's spread.
-WIDE = 0.25
+# A coordinate is wide if it keeps this share of its prior's spread. A component strays if it is
+# wide along its ripples, and then this share of the points of its guide comes from the prior.
+WIDE, PRIOR_SHARE = 0.25, 0.25
 
 
 class Blocks:
-    """A block for each component, with the parameters that they share, or one for a small model."""
+    """A block for each component, with the parameters that they share, or one for a small model.
+
+    A slow, strong signal can hide behind an offset. No tiles follow that sheet far, so a component
+    that strays gets a second block, in which such coordinates follow it.
+    """
 
     def __init__(self, learner: Learner) -> None:
-        self.rng, table = learner.rng, _component_table(learner.target)
-        shared = np.setdiff1d(np.arange(learner.target.dim), table)
+        target, pool = learner.target, learner.pool.weighted()
+        self.rng, table = learner.rng, _component_table(target)
+        self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
+        self._from_peaks = _near_peaks(learner) if len(table) else self._states[:0]
+        # Folding relabels components, so a ripple in one counts for all.
+        self._is_fine = np.isin(np.arange(target.dim), learner.survey.rippling)
+        self._is_fine[table] = self._is_fine[table].any(0)
+        is_wide = (self._states.std(0) > WIDE) & ~target.space.is_bare
+        self._strays = (is_wide & self._is_fine)[table].any(1)
+        self._wide = [own[is_wide[own]] for own in table]
+
+        shared = np.setdiff1d(np.arange(target.dim), table)
+        self._followers = None
+        if self._strays.any():
+            candidates = shared if len(table) > 1 else np.flatnonzero(~is_wide)
+            spread = stats.iqr(self._states, axis=0, scale="normal")
+            self._followers = Followers.among(candidates, target, self._states[0], spread)
         if len(shared) + table.shape[1] > LARGEST_BLOCK:
             shared = shared[:0]
-        self._axes = [np.append(shared, own) for own in table]
-        # Folding relabels components, so a ripple in one counts for all.
-        self._is_fine = np.isin(np.arange(learner.target.dim), learner.survey.rippling)
-        self._is_fine[table] = self._is_fine[table].any(0)
-        pool = learner.pool.weighted()
-        self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
-        self._from_peaks = _near_peaks(learner) if self._axes else self._states[:0]
-        self._redrawn = self._redrawn_blocks(learner.target, table)
+        apart = self._followers.axes if self._followers else []
+        self._axes = [np.setdiff1d(np.append(shared, own), apart) for own in table]
 
     def remember(self, states: Array) -> None:
         """Take in states (steps, chains, d) of the chains."""
@@ -56,23 +70,17 @@ class Blocks:
         self._states = np.vstack([new, self.rng.permutation(self._states)[len(new) :]])
 
     def fitted(self) -> list[Block]:
-        points = self.rng.permutation(np.vstack([self._states, self._from_peaks]))
-        return [Block.fitted(axes, points, self._is_fine) for axes in self._axes] + self._redrawn
-
-    def _redrawn_blocks(self, target: Target, table: Array) -> list[Block]:
-        """A block for each component that strays along its ripples, if some coordinates follow.
-
-        A slow, strong signal can hide behind an offset. Tiles cannot follow that sheet far, but
-        with the offset out of the way, the prior covers it.
-        """
-        is_wide = (self._states.std(0) > WIDE) & ~target.space.is_bare
-        strays = [own[is_wide[own]] for own in table if (is_wide & self._is_fine)[own].any()]
-        candidates = np.setdiff1d(np.flatnonzero(~is_wide), table if len(table) > 1 else [])
-        if not strays or len(candidates) == 0:
-            return []
-        spread = stats.iqr(self._states, axis=0, scale="normal")
-        followers = Followers.among(candidates, target, self._states[0], spread)
-        return [Block.redrawn(axes, followers) for axes in strays] if followers else []
+        seen, blocks = np.vstack([self._states, self._from_peaks]), []
+        for axes, wide, strays in zip(self._axes, self._wide, self._strays, strict=True):
+            points = self.rng.permutation(seen)
+            rows = np.flatnonzero(self.rng.random(len(seen)) < PRIOR_SHARE * strays)
+            points[rows[:, None], wide] = self.rng.standard_normal((len(rows), len(wide)))
+            blocks.append(Block.fitted(axes, points, self._is_fine))
+            if strays and self._followers:
+                blocks.append(blocks[-1].followed_by(self._followers))
+        if self._followers:
+            blocks.append(Block.fitted(self._followers.axes, points, self._is_fine))
+        return blocks
 
 
 def _component_table(target: Target) -> Array:

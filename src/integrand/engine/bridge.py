@@ -31,9 +31,11 @@ STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
 UNMIXED = 0.1
 DRIFT_ALLOWED = 3.5
 # Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
-# The lack fades as the variance between chains does. Where the likelihood ripples it is larger,
-# since a ripple that no chain has entered does not show in that variance.
-FIRST_DEFICIT, RIPPLED_DEFICIT = 0.08, 0.3
+# The lack fades as the variance between chains does.
+FIRST_DEFICIT = 0.08
+# Where the likelihood ripples, some ripples have not been entered yet. On faint orbits, they held
+# up to this multiple of the normal scores' variance between chains.
+RIPPLED_DEFICIT = 0.4
 # The proposal is drawn from this many times for each step of a chain.
 DRAW_SHARE = 0.15
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
@@ -72,7 +74,7 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
 def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
     target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
     sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
-    deficit = RIPPLED_DEFICIT if learner.survey.rippling else FIRST_DEFICIT
+    ripples = bool(learner.survey.rippling)
     runs: list[States] = []
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
@@ -81,16 +83,16 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         runs.append(States(points, log_density, log_guide))
         states = States(*map(np.concatenate, zip(*runs, strict=True)))
         spent = len(states.points) * stride * CHAINS
-        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), deficit)
+        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), ripples)
         if len(states.points) >= RUNS_KEPT * STATES_KEPT:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
         is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
-        # At best, the variance between chains falls in proportion to their length.
+        # At best, the variance between chains falls in proportion to their length. One long
+        # excursion can swell it for a while, so the bulk's has a say.
         spent = target.calls - first_call
-        is_hopeless = outcome.checks["chain_mixing"].figure * spent > UNMIXED * (
-            spent + target.calls_left
-        )
+        unmixed = np.sqrt(outcome.checks["chain_mixing"].figure * CHAINS / outcome.ess)
+        is_hopeless = not unmixed * spent <= UNMIXED * (spent + target.calls_left)
         if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
         _retune(chains, blocks, points)
@@ -161,7 +163,7 @@ def bridge(walked: Array, drawn: Array) -> tuple[float, Array, Array]:
     return log_integral, on_chains.sum(0) / slope, on_draws / slope
 
 
-def _bridged(states: States, drawn: Sample, first_deficit: float) -> Outcome:
+def _bridged(states: States, drawn: Sample, ripples: bool) -> Outcome:
     points, log_density, log_guide = states
     walked, group = log_density - log_guide, np.arange(CHAINS) % REPLICATES
     log_integral, by_chain, by_draw = bridge(walked, drawn.log_weight)
@@ -172,8 +174,9 @@ def _bridged(states: States, drawn: Sample, first_deficit: float) -> Outcome:
     )
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
-    unmixed = _unmixed(points, log_density)
-    unseen = float(np.hypot(max(late - early, 0), first_deficit * unmixed))
+    unmixed, in_bulk = _unmixed(points, log_density), _unmixed_bulk(points, log_density)
+    deficit = max(FIRST_DEFICIT * unmixed, RIPPLED_DEFICIT * in_bulk * ripples)
+    unseen = float(np.hypot(max(late - early, 0), deficit))
     error = np.hypot(error, unseen)
 
     remedy = "The chains have not mixed. Raise max_calls, or reparametrise the model."
@@ -184,5 +187,5 @@ def _bridged(states: States, drawn: Sample, first_deficit: float) -> Outcome:
         np.full(walked.size, log_integral),
         np.tile(group, len(walked)),
     )
-    ess = min(CHAINS / _unmixed_bulk(points, log_density), walked.size)
+    ess = min(CHAINS / in_bulk, walked.size)
     return Outcome(METHOD, log_integral, float(error), sample, ess, checks, unseen_mass=unseen)

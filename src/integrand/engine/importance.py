@@ -19,8 +19,9 @@ MOST_REPAIRS = 6
 # Below this efficiency, the weights' variance is too poorly known to give an error.
 HOPELESS = 0.02
 # Each spell of learning may use this share of the calls that are left, and no more than this many.
+# Among ripples, what is not learned soon is better left to the chains.
 LEARNING_SHARE = 0.4
-LEARNING_CALLS = 400_000
+LEARNING_CALLS, RIPPLED_CALLS = 400_000, 100_000
 # A posterior that is hard to learn has more places to hide mass. The audit gets this share of the
 # route's calls, and as much again after each failure.
 AUDIT_SHARE = 0.1
@@ -42,9 +43,9 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
     """An outcome that has passed every check, or None if repairs do not lead to one."""
     target, first_call = learner.target, learner.target.calls
     unseen: list[float] = []
-    fewest_draws = 0.0
+    fewest_draws, most_calls = 0.0, RIPPLED_CALLS if learner.survey.rippling else LEARNING_CALLS
     for _ in range(MOST_REPAIRS + 1):
-        learner.learn(goal, min(LEARNING_CALLS, LEARNING_SHARE * target.calls_left))
+        learner.learn(goal, min(most_calls, LEARNING_SHARE * target.calls_left))
         if learner.efficiency < HOPELESS:
             if learner.best_efficiency < 2 * HOPELESS:
                 break

@@ -40,8 +40,9 @@ WORTH_A_WAVE = 0.002
 WAVE_CALLS = 3
 # To settle, a point tries this many values of each other coordinate in turn.
 TRIALS = 6
-# The scans are repeated from any new best point that is this much higher.
-IMPROVED = 1.0
+# The scans are repeated from any new best point that is this much higher. They ask as much again
+# for each so many calls spent, since a faint component always gains a little by fitting noise.
+IMPROVED, CALLS_PER_NAT = 1.0, 25_000
 # A coordinate is held within about this many of a peak's widths, if that is this narrow.
 PIN_WIDTH, PINNED_BELOW = 3.0, 0.2
 
@@ -71,10 +72,10 @@ class Ripples:
 
         Lines are drawn at random, so a second call scans ripples again from the same summit.
         """
-        first_call, search = self.target.calls, self.search
+        first_call, search, gain = self.target.calls, self.search, IMPROVED
         if self.axes:
             self._scanned_height = -np.inf
-        while (top := search.peaks.heights.max(initial=-np.inf)) > self._scanned_height + IMPROVED:
+        while (top := search.peaks.heights.max(initial=-np.inf)) > self._scanned_height + gain:
             self._scanned_height = top
             lines = self._resolved_lines(search.peaks.points[search.peaks.heights.argmax()])
             self._climb_crests([line for line in lines if 1 < len(line.turns) < RIPPLING])
@@ -84,8 +85,9 @@ class Ripples:
                 return
             self.axes |= {line.axis for line in lines}
             self._climb_leads(lines + self._further(lines))
-            if self.target.calls - first_call > most_calls:
+            if (spent := self.target.calls - first_call) > most_calls:
                 return
+            gain = IMPROVED * max(1, spent / CALLS_PER_NAT)
 
     def _resolved_lines(self, base: Array) -> list[_Line]:
         """A line along each coordinate, refined until it shows every ripple."""

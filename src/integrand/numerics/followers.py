@@ -34,7 +34,8 @@ class Followers:
         cls, axes: Array, log_target: LogDensity, point: Array, spread: Array
     ) -> Followers | None:
         """Those of the `axes` along which the density is quadratic, through a typical point."""
-        steps = np.diag(spread)[axes]
+        if len(steps := np.diag(spread)[axes]) == 0:
+            return None
         lines = log_target(point + np.concatenate(TRIALS[:, None, None] * steps))
         second = np.diff(lines.reshape(len(TRIALS), len(axes)), 2, axis=0)
         rows = np.flatnonzero(np.abs(second[1] - second[0]) < -CUBIC_SHARE * second.mean(0))

@@ -6,7 +6,7 @@ the blocks' guides only add.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from integrand.records import Array
 
 # In few dimensions a guide can be close, so independent draws are worth more.
 BLOCK_MOVE_SHARES = np.array([0.35, 0.05, 0.15, 0.45])
-REDRAWING_SHARES = np.array([0.2, 0.0, 0.0, 0.8])
+# Moves with followers cost several calls, so they are the long ones.
+FOLLOWED_MOVE_SHARES = np.array([0.3, 0.0, 0.0, 0.7])
 # A block's guide is split into at most two to this power of tiles. A poor tile only wastes draws,
 # so it needs fewer points than one of a proposal.
 SPLITS, EM_STEPS, POINTS_PER_PARAMETER = 5, 6, 1.5
@@ -33,7 +34,7 @@ LIBRARY_SIZE = 512
 VISIT_STEPS = 4
 # Every block keeps the first share of the calls. Those with followers keep the second between
 # them, since their long jumps are too rare for one run to measure.
-LEAST_SHARE, FOLLOWED_SHARE = 0.05, 0.25
+LEAST_SHARE, FOLLOWED_SHARE = 0.04, 0.35
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,6 @@ class Block:
     library: Array
     move_shares: Array
     followers: Followers | None = None
-
-    @classmethod
-    def redrawn(cls, axes: Array, followers: Followers) -> Block:
-        """Coordinates that are drawn afresh from a standard normal, while others make up for it."""
-        normal = Mixture.single(0.0 * axes, np.eye(len(axes)))
-        return cls(axes, unchanged(len(axes)), normal, normal.means, REDRAWING_SHARES, followers)
 
     @classmethod
     def whole(cls, guide: Mixture, library: Array) -> Block:
@@ -73,6 +68,9 @@ class Block:
         parts = [tiles.with_weights(tiles.weights**TILE_POWER), untiled]
         guide = Mixture.join(parts, [1 - UNTILED_SHARE, UNTILED_SHARE])
         return cls(axes, chart, guide, scores[:LIBRARY_SIZE], BLOCK_MOVE_SHARES)
+
+    def followed_by(self, followers: Followers) -> Block:
+        return replace(self, followers=followers, move_shares=FOLLOWED_MOVE_SHARES)
 
 
 class Sweeps:
