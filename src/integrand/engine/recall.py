@@ -9,7 +9,7 @@ from integrand.engine.explore import Survey
 from integrand.engine.folding.folded import Folded
 from integrand.engine.pool import Weighted
 from integrand.engine.regions import laplace_shares
-from integrand.engine.search import as_mixture
+from integrand.engine.search import RELEVANT, as_mixture
 from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.weights import weighted_quantile
@@ -36,6 +36,9 @@ class Sightings:
             peaks = peaks[
                 peaks.arrived | (peaks.heights < cloud.log_density.max() + 5 + self.target.dim)
             ]
+        if survey.rippling:
+            # Two strong signals that all but cancel make a high needle, which no chain can leave.
+            peaks = peaks[peaks.log_masses > peaks.log_masses.max(initial=-np.inf) - RELEVANT]
         self.points = np.vstack([peaks.points, *([cloud.points] if cloud else [])])
         self.heights = np.concatenate([peaks.heights, *([cloud.log_density] if cloud else [])])
 
