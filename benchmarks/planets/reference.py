@@ -101,7 +101,7 @@ def proposals(velocity, count):
 
 
 def log_weights(velocity, chances, cells, rng):
-    """The weights of draws from these cells of the jitter, the periods and scales, and the shapes."""
+    """The weights of draws from these cells of jitter, of period and scale, and of shape."""
     (by_jitter, by_signal, by_shape), (jitter_cell, signal_cell, shape_cell) = chances, cells
     period_cell, scale_cell = np.divmod(signal_cell, len(SCALES))
     period = np.exp(rng.uniform(LOG_PERIODS[period_cell], LOG_PERIODS[period_cell + 1]))
@@ -151,7 +151,9 @@ def log_evidence(velocity, count, draws, rng):
     for _ in range(PILOTS):
         cells, logs = sample(velocity, chances, PILOT_SHARE * draws, rng)
         weights = np.minimum(special.softmax(logs), len(logs) ** -0.5)
-        chances = [sharpened(*pair, weights / weights.sum()) for pair in zip(first, cells, strict=True)]
+        chances = [
+            sharpened(*pair, weights / weights.sum()) for pair in zip(first, cells, strict=True)
+        ]
     logs = sample(velocity, chances, draws, rng)[1]
     weights = special.softmax(logs)
     error = np.sqrt(weights @ weights - 1 / len(logs))

@@ -54,15 +54,16 @@ class Blocks:
         self._wide = [own[is_wide[own]] for own in table]
 
         shared = np.setdiff1d(np.arange(target.dim), table)
-        self._followers = None
-        if self._strays.any():
-            candidates = shared if len(table) > 1 else np.flatnonzero(~is_wide)
-            spread = stats.iqr(self._states, axis=0, scale="normal")
-            self._followers = Followers.among(candidates, target, self._states[0], spread)
+        candidates = shared if len(table) > 1 else np.flatnonzero(~is_wide)
+        self._followers = self._followers_among(candidates, target) if self._strays.any() else None
         if len(shared) + table.shape[1] > LARGEST_BLOCK:
             shared = shared[:0]
-        apart = self._followers.axes if self._followers else []
+        apart = self._followers.axes if self._followers else shared[:0]
         self._axes = [np.setdiff1d(np.append(shared, own), apart) for own in table]
+
+    def _followers_among(self, axes: Array, target: Target) -> Followers | None:
+        spread = stats.iqr(self._states, axis=0, scale="normal")
+        return Followers.among(axes, target, self._states[0], spread)
 
     def remember(self, states: Array) -> None:
         """Take in states (steps, chains, d) of the chains."""

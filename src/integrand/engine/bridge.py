@@ -17,8 +17,8 @@ from integrand.engine.folding.folded import Folded
 from integrand.engine.goal import Goal
 from integrand.engine.recall import Sightings
 from integrand.numerics.moves import States
-from integrand.numerics.sweeps import LIBRARY_SIZE, Block, Sweeps
 from integrand.numerics.replicates import error_of_sum
+from integrand.numerics.sweeps import LIBRARY_SIZE, Block, Sweeps
 from integrand.numerics.weights import bridge_log_integral
 from integrand.records import Array, Check, Outcome, Sample
 

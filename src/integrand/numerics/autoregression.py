@@ -58,7 +58,11 @@ class _Conditionals:
         terms = terms.reshape(*self._shape, features.shape[1])
         log_scale = np.minimum(np.maximum(terms[1], self._least), self._largest)
         scale = np.exp(log_scale)
-        return terms[0] + scale * scale * terms[2] if self._has_extra else terms[0], scale, log_scale
+        return (
+            terms[0] + scale * scale * terms[2] if self._has_extra else terms[0],
+            scale,
+            log_scale,
+        )
 
 
 class _Generation(NamedTuple):

@@ -67,7 +67,9 @@ def _denoised_root(scatter: Array, counts: Array, dim: int) -> Array:
     return vectors * np.exp(np.sign(log_values) * kept / 2)[:, None, :]
 
 
-def split(mixture: Mixture, points: Array, weights: Array, per_parameter: float = POINTS_PER_PARAMETER) -> Mixture:
+def split(
+    mixture: Mixture, points: Array, weights: Array, per_parameter: float = POINTS_PER_PARAMETER
+) -> Mixture:
     """Halve each component that has enough points, along its least normal direction."""
     dim, held = mixture.dim, mixture.responsibilities(points) * weights
     needed = 2 * per_parameter * (dim + 1) * (dim + 2) / 2

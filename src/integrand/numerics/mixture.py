@@ -175,7 +175,7 @@ class Mixture:
                 if len(rows := np.flatnonzero(component == k)):
                     u[rows] = self._undone(k, u[rows])
             return (self.factors[component] @ u[:, :, None])[:, :, 0] + self.means[component]
-        for k in np.flatnonzero(np.bincount(component)):
+        for k in np.flatnonzero(np.bincount(component)).tolist():
             rows = component == k
             x[rows] = self._undone(k, u[rows]) @ self.factors[k].T + self.means[k]
         return x

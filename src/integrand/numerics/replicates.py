@@ -18,9 +18,3 @@ def error_of_sum(terms: Array, replicate: Array) -> Array:
     sums = (membership @ terms.reshape(size, -1)).reshape(count, *terms.shape[1:])
     widening = special.stdtrit(count - 1, special.ndtr(2)) / 2
     return widening * np.sqrt(count) * sums.std(0, ddof=1)
-
-
-def weighted_mean(values: Array, weights: Array, replicate: Array) -> tuple[Array, Array]:
-    """The mean of values (n, k) under weights that sum to one, and its first-order error."""
-    mean = weights @ values
-    return mean, error_of_sum(weights[:, None] * (values - mean), replicate)

@@ -95,7 +95,10 @@ class Sweeps:
         self._calls[:], self._jumps[:], current, steps = 0, 0, -1, 0
         states: list[tuple[Array, Array]] = []
         while len(states) < kept:
-            if steps % VISIT_STEPS == 0 and (due := np.argmin(self._calls / self.shares)) != current:
+            if (
+                steps % VISIT_STEPS == 0
+                and (due := np.argmin(self._calls / self.shares)) != current
+            ):
                 current, chains = int(due), self._chains_on(int(due))
             self._step(current, chains, tune)
             owed, steps = min(int(self._calls.sum()) // stride, kept) - len(states), steps + 1

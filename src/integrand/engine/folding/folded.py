@@ -136,7 +136,9 @@ class Folded(Target):
         return points, log_factor + log_jacobian, orders
 
 
-def folded(target: Target, peaks: Summits, rng: np.random.Generator, *, ripples: bool) -> Folded | None:
+def folded(
+    target: Target, peaks: Summits, rng: np.random.Generator, *, ripples: bool
+) -> Folded | None:
     """The fold that suits these peaks, the heaviest first, or None if there is nothing to fold."""
     angles = wrapping_axes(target, peaks.points[0])
     labels = None

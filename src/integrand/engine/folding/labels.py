@@ -38,7 +38,9 @@ class Labelling:
     has_strays: bool = False
 
     @classmethod
-    def around(cls, peak: Summits, exchange: Exchange, angles: Array, *, has_strays: bool) -> Labelling | None:
+    def around(
+        cls, peak: Summits, exchange: Exchange, angles: Array, *, has_strays: bool
+    ) -> Labelling | None:
         """The labelling that follows a peak, or None if its components are all alike."""
         # An angle's distances are cut by its edge, so it is used only if there is nothing else.
         is_angle = np.isin(exchange.columns, angles).any(0)
