@@ -21,7 +21,7 @@ import integrand as ig  # noqa: E402
 from benchmarks.adapters import gallery, peers  # noqa: E402
 from benchmarks.adapters.processes import in_new_process, timed  # noqa: E402
 from integrand.adapters.draws import as_chains  # noqa: E402
-from integrand.model.density import join_entries  # noqa: E402
+from integrand.model.entries import join_entries  # noqa: E402
 
 TIMED = gallery.PYMC[:5]
 WARM_RUNS = 3

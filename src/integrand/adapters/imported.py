@@ -23,6 +23,7 @@ from integrand.model.context import Normalisation
 from integrand.model.density import Density
 from integrand.model.joint import Chart, JointModel, JointSpace
 from integrand.model.model import Model
+from integrand.model.points import repeated
 from integrand.model.space import Scale
 from integrand.model.supports import Box
 from integrand.records import Array, Values
@@ -141,8 +142,7 @@ class ImportedModel(JointModel):
             )
         if not self.context.observed:
             raise OptionError("The model has no observed variable to simulate. Pass a function.")
-        held = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in self.fixed.items()}
-        given = {name: values[name] for name in self.parameters} | held
+        given = {name: values[name] for name in self.parameters} | repeated(self.fixed, count)
         try:
             return self.source.draw(list(self.context.observed), given, count, rng)
         except NotImplementedError as failure:

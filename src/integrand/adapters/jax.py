@@ -10,8 +10,8 @@ from integrand.adapters.extras import require
 from integrand.adapters.jax_batches import GRADIENT_BATCHES, VALUE_BATCHES, Batched, Sizes
 from integrand.adapters.jax_tracing import of_named
 from integrand.errors import ModelError
-from integrand.model.density import Density, split_entries
-from integrand.model.entries import named, shapes_of
+from integrand.model.density import Density
+from integrand.model.entries import named, shapes_of, split_entries
 from integrand.model.functions import names_taken
 from integrand.model.model import Model
 from integrand.records import Array, Values

@@ -11,7 +11,7 @@ import numpy as np
 from integrand.adapters.extras import require
 from integrand.adapters.jax_tracing import Detached
 from integrand.adapters.jaxprs import descendants, programs_in
-from integrand.model.density import join_entries
+from integrand.model.entries import join_entries
 from integrand.records import Array, Values
 
 # The rest is left for XLA's workspace, and for the user's other arrays.

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import special
 
 from integrand.errors import ModelError, OptionError
-from integrand.model.density import Density, Held, UserDensity, join_entries
+from integrand.model.density import Density, Held, UserDensity
+from integrand.model.entries import join_entries
 from integrand.model.functions import UserFunction
 from integrand.model.joint import Chart, JointModel
 from integrand.model.model import Model

@@ -12,7 +12,7 @@ from scipy import special
 from integrand.engine.estimate import REPLICATES
 from integrand.engine.goal import SMALLEST_ESS, Goal
 from integrand.engine.pipeline import integrate
-from integrand.engine.prior_mass import log_prior_mass
+from integrand.engine.prior_mass import PRIOR_CALLS, log_prior_mass
 from integrand.errors import ImproperPriorError, ModelError, UnreliableError
 from integrand.model.conditions import Condition, all_hold
 from integrand.model.context import Normalisation
@@ -28,7 +28,6 @@ from integrand.run.target import Target
 
 # Small enough to add little to the default error of an evidence.
 PRIOR_GOAL = Goal(0.003, SMALLEST_ESS)
-PRIOR_CALLS = 1_000_000
 ERRORS_ALLOWED = 5.0
 # These find a prior that is undefined over more than about 0.1% of its parents' mass.
 PROBES = 2048

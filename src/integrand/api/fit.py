@@ -5,10 +5,11 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 
+from integrand.api.options import require_count, require_positive
 from integrand.api.outcomes import integrated, result_for
 from integrand.api.result import Result
 from integrand.api.resuming import Place, notes_on, opened, resume, seed_for
-from integrand.api.running import Seed, Start, require_count, require_positive, running
+from integrand.api.running import Seed, Start, running
 from integrand.engine.goal import Goal
 from integrand.errors import AccuracyWarning, UnreliableError
 from integrand.model.model import Model

@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from integrand.api.options import require_count
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
-from integrand.api.running import Seed, require_count
+from integrand.api.running import Seed
 from integrand.api.summaries import SUMMARY_LEVELS
 from integrand.engine.estimate import REPLICATES
 from integrand.engine.expectation import Figures
 from integrand.engine.nested.correction import jackknife_error
 from integrand.engine.nested.outcome import NestedOutcome
 from integrand.engine.nested.prior_mass import require_normalised
+from integrand.engine.prior_mass import no_prior
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.latent.chains import Chains
 from integrand.latent.marginal import MarginalModel
-from integrand.model.entries import named, shapes_of
-from integrand.model.space import entry_names
+from integrand.model.entries import entry_names, named, shapes_of
 from integrand.numerics.weights import resample
 from integrand.records import Array, Estimate, Outcome, Sample, Values
 from integrand.views import tables
@@ -204,10 +205,7 @@ class NestedResult(_Unrefined):
         if self._nested.whole is not None:
             return Result(full, self._nested.whole, self.calls, self.seed)._prior_mass
         if full.prior is None and full.bare_names:
-            return (
-                f"{full.bare_names} have no prior, so the model has no evidence. Declare priors or "
-                "pass log_prior. The integral of the density as written is result.log_integral."
-            )
+            return no_prior(full.bare_names)
         known = model.normalisation
         if (
             known is not None

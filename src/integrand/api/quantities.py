@@ -21,8 +21,8 @@ from integrand.engine.expectation import (
 from integrand.errors import ModelError, OptionError
 from integrand.model.functions import MAX_BATCH, UserFunction
 from integrand.model.model import Model
+from integrand.model.points import describe, picked, point_of, repeated, require_known
 from integrand.model.portions import Portions
-from integrand.model.space import describe, picked, point_of, repeated
 from integrand.records import Array, Values
 
 # A function may overflow at points that together hold less than this share of the mass.
@@ -50,8 +50,7 @@ class Quantity:
         self.label = self.label.replace("<lambda>", "h")
         self._portions = Portions() if vectorized and callable(function) else None
         if isinstance(function, str):
-            if function not in names:
-                raise OptionError(f"{function!r} is not among the parameters {names}.")
+            require_known([function], names)
             names, function, vectorized = [function], lambda **values: values[self.label], True
         self.function = UserFunction(function, names, "The function", vectorized)
         self._derived = [name for name in self.function.names if name in derived]

@@ -14,15 +14,16 @@ import numpy as np
 
 from integrand.api import showing
 from integrand.api.evidence import prior_mass
+from integrand.api.options import require_count, require_positive
 from integrand.api.quantities import Quantity
 from integrand.api.refining import sharpened
-from integrand.api.running import Seed, require_count, require_positive
+from integrand.api.running import Seed
 from integrand.api.summaries import columns_of, labels_of
 from integrand.engine.expectation import FEWEST_CARRIERS, Basis, Figures, blocks_of, means_of_blocks
 from integrand.engine.quantiles import quantiles
 from integrand.errors import AccuracyWarning, ImproperPriorError, OptionError
 from integrand.model.model import Model
-from integrand.model.space import point_of
+from integrand.model.points import point_of
 from integrand.numerics.weights import normalised, resample
 from integrand.records import Array, Check, Estimate, ModeShare, Outcome, Values
 from integrand.views import html, tables, text

@@ -12,7 +12,7 @@ import numpy as np
 
 from integrand.api.running import Run, Seed
 from integrand.errors import OptionError
-from integrand.model.density import join_entries
+from integrand.model.entries import join_entries
 from integrand.records import Array
 from integrand.run.batch import Batch
 from integrand.run.checkpoint import Checkpoint

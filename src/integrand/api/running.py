@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from integrand.api.options import require_positive
 from integrand.engine.limits import MAX_DIMENSION, MAX_WIDE_DIMENSION
 from integrand.errors import ModelError, OptionError, UnreliableError
 from integrand.latent.marginal import MarginalModel
@@ -56,18 +57,6 @@ class Run:
         return np.reshape(
             [self.target.space.locate(p, middle) for p in points], (len(points), len(middle))
         )
-
-
-def require_positive(**options: Any) -> None:
-    for name, value in options.items():
-        if not (isinstance(value, numbers.Real) and float(value) > 0):
-            raise OptionError(f"{name} must be a positive number, not {value!r}.")
-
-
-def require_count(**options: Any) -> None:
-    for name, value in options.items():
-        if not (isinstance(value, numbers.Integral) and int(value) > 0):
-            raise OptionError(f"{name} must be a positive integer, not {value!r}.")
 
 
 def _as_seed(rng: Seed) -> int:

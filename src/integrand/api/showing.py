@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from integrand.api.running import Seed, require_count
+from integrand.api.options import require_choice, require_count
+from integrand.api.running import Seed
 from integrand.api.summaries import columns_of, labels_of
 from integrand.errors import ImproperPriorError, OptionError
 from integrand.model.entries import shapes_of
@@ -52,8 +53,7 @@ def facts_of(result: Result) -> dict[str, Any]:
 
 
 def reported(result: Result, format: str) -> str:
-    if format not in ("text", "json"):
-        raise OptionError(f"format must be 'text' or 'json', not {format!r}.")
+    require_choice(("text", "json"), format=format)
     return (report.as_json if format == "json" else report.as_text)(facts_of(result))
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from integrand.engine.expectation import Basis, Figures, blocks_of, means, means_of_blocks
 from integrand.engine.quantiles import quantiles
-from integrand.model.density import join_entries
-from integrand.model.entries import shapes_of
-from integrand.model.space import entry_names
+from integrand.model.entries import entry_names, join_entries, shapes_of
+from integrand.model.points import live_rows
 from integrand.records import Array
 
 if TYPE_CHECKING:
@@ -40,12 +39,11 @@ def columns_of(
 def _entries(result: Result, derived: Collection[str], most: int | None) -> Array:
     """The entries (n, m), with a stand-in where a point has no weight."""
     weights, values, count = result.weights, {}, 0
-    is_live = weights > 0
-    rows = np.where(is_live, np.arange(len(weights)), weights.argmax())
+    rows, is_whole = live_rows(weights), np.all(weights > 0)
     for name, parameter in result.model.parameters.items():
         if derived or most is None or count < most:
             x = result.points[name]
-            values[name] = parameter.unwrapped(x if is_live.all() else x[rows], weights)
+            values[name] = parameter.unwrapped(x if is_whole else x[rows], weights)
             count += math.prod(parameter.support.shape)
     values |= result.model.derived(values, len(rows), derived)
     flat = {name: value.reshape(len(rows), -1)[:, :most] for name, value in values.items()}

@@ -192,7 +192,7 @@ class Learner:
     def _probe_flows(self) -> None:
         """Evaluate points far along the coordinates that drive others, as down a funnel's neck."""
         flows, rng = self.shapes.balanced, self.rng
-        drivers = [[axis for layer in layers for axis in layer.drivers] for layers in flows.layers]
+        drivers = flows.drivers
         weights = flows.weights * [len(axes) > 0 for axes in drivers]
         if weights.any() and self.shapes.mismatch < CLOSE_MATCH:
             component = resample(weights, min(self._batch_size // 8, 16 * flows.dim), rng)

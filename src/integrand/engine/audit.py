@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from integrand.engine.estimate import POOR_PROPOSAL
 from integrand.engine.pool import Weighted
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.moves import Chains
@@ -104,7 +105,7 @@ def findings_from(points: Array, log_density: Array, pull: Array, ceiling: float
         float(missed.mean()),
         TIME_ALLOWED,
         "time that chains spent where the proposal is thin",
-        "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model.",
+        POOR_PROPOSAL,
     )
     return Findings(
         points[missed], log_density[missed], check, float((missed / pull).sum() / (1 / pull).sum())

@@ -7,7 +7,6 @@ every tail. In return, the chains must be shown to have mixed.
 from __future__ import annotations
 
 import numpy as np
-from scipy import special, stats
 
 from integrand.engine.adapt import Learner
 from integrand.engine.audit import LOWEST_CEILING
@@ -15,21 +14,20 @@ from integrand.engine.blocks import Blocks
 from integrand.engine.estimate import REPLICATES, Sampler
 from integrand.engine.folding.folded import Folded
 from integrand.engine.goal import Goal
+from integrand.engine.mixing import UNMIXED, between_chains, chain_checks
 from integrand.engine.recall import Sightings
+from integrand.numerics.autocorrelation import normal_scores
 from integrand.numerics.moves import States
 from integrand.numerics.replicates import error_of_sum
 from integrand.numerics.sweeps import LIBRARY_SIZE, Block, Sweeps
-from integrand.numerics.weights import bridge_log_integral
-from integrand.records import Array, Check, Outcome, Sample
+from integrand.numerics.weights import bridge
+from integrand.records import Array, Outcome, Sample
 
 METHOD = "bridge sampling from Markov chains"
 CHAINS = 2 * REPLICATES
 # Each run of the chains keeps this many states of each, evenly spaced. After this many runs, every
 # other state is dropped and the runs grow twice as long, which bounds the memory.
 STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
-# If chain means hold more of a variance than this, each chain has under ten effective draws.
-UNMIXED = 0.1
-DRIFT_ALLOWED = 3.5
 # Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
 # The lack fades as the variance between chains does.
 FIRST_DEFICIT = 0.08
@@ -129,38 +127,7 @@ def _unmixed(points: Array, log_density: Array) -> float:
 
 def _unmixed_bulk(points: Array, log_density: Array) -> float:
     """The same of their normal scores, which no single excursion sways (Vehtari et al. 2021)."""
-    traces = np.dstack([points, log_density])
-    ranks = stats.rankdata(np.concatenate(traces), axis=0).reshape(traces.shape)
-    scores = special.ndtri(ranks / (log_density.size + 1))
-    return float(between_chains(scores).max())
-
-
-def between_chains(traces: Array) -> Array:
-    """The share of the variance of each trace (steps, chains, k) that lies between chains."""
-    return traces.mean(0).var(0, ddof=1) / traces.var((0, 1))
-
-
-def chain_checks(unmixed: float, drift: float, remedy: str) -> dict[str, Check]:
-    return {
-        "chain_mixing": Check(
-            unmixed, UNMIXED, "share of a variance that lies between chains", remedy
-        ),
-        "chain_drift": Check(
-            drift, DRIFT_ALLOWED, "errors between the chains' first quarter and last half", remedy
-        ),
-    }
-
-
-def bridge(walked: Array, drawn: Array) -> tuple[float, Array, Array]:
-    """The log integral from log weights (steps, chains) at chain states, and at the draws.
-
-    Also returns each chain's and each draw's first-order influence on it.
-    """
-    log_integral = bridge_log_integral(np.concatenate([walked.ravel(), drawn]), walked.size)
-    offset = np.log(walked.size / len(drawn)) - log_integral
-    on_chains, on_draws = special.expit(walked + offset), special.expit(drawn + offset)
-    slope = np.sum(on_chains * (1 - on_chains)) + np.sum(on_draws * (1 - on_draws))
-    return log_integral, on_chains.sum(0) / slope, on_draws / slope
+    return float(between_chains(normal_scores(np.dstack([points, log_density]))).max())
 
 
 def _bridged(states: States, drawn: Sample, ripples: bool) -> Outcome:

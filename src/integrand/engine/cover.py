@@ -6,7 +6,7 @@ import numpy as np
 
 from integrand.engine import rays
 from integrand.engine.boxes import Boxed
-from integrand.engine.search import Search
+from integrand.engine.search import Search, unseen_share
 from integrand.numerics.climb import Summits
 from integrand.numerics.leap import leap
 from integrand.records import Array
@@ -40,7 +40,7 @@ class Cover:
         """The share of the prior that a basin must drain to have been seen 19 times in 20."""
         count = len(self.starts)
         unclimbed = np.count_nonzero(self._waiting & (self._doubt > EXPLAINED))
-        return _unseen_share(count) + unclimbed / count * _unseen_share(self._climbs)
+        return unseen_share(count) + unclimbed / count * unseen_share(self._climbs)
 
     def begin(self) -> None:
         """The climbs that every search makes."""
@@ -113,8 +113,3 @@ def _leapt(boxed: Boxed, points: Array, heights: Array, nearest: Summits) -> tup
 
 def _ranks(values: Array) -> Array:
     return np.argsort(np.argsort(values, kind="stable"))
-
-
-def _unseen_share(tries: int) -> float:
-    """The share that this many independent tries would miss one time in twenty."""
-    return float(1 - 0.05 ** (1 / max(tries, 1)))

@@ -28,6 +28,9 @@ LIGHT_TAIL = 0.005
 LARGEST_SHARE = 0.02
 # Points are drawn in pieces of about this many entries, which bounds the work arrays.
 PIECE_ENTRIES = 2**21
+POOR_PROPOSAL = (
+    "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model."
+)
 
 
 class Sampler:
@@ -74,20 +77,17 @@ def beyond_largest(checks: dict[str, Check]) -> float:
 def weight_checks(sample: Sample) -> dict[str, Check]:
     weights = np.nan_to_num(normalised(sample.log_weight))
     is_light = weights.max() < LIGHT_TAIL
-    remedy = (
-        "The proposal misses part of the posterior. Raise max_calls, or reparametrise the model."
-    )
     return {
         "pareto_k": Check(
             pareto_k(weights),
             np.inf if is_light else PARETO_LIMIT,
             "tail shape of the weights",
-            remedy,
+            POOR_PROPOSAL,
         ),
         "largest_weight": Check(
             float(weights.max()) if weights.any() else 1.0,
             LARGEST_SHARE,
             "share of the integral that rests on one draw",
-            remedy,
+            POOR_PROPOSAL,
         ),
     }

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from integrand.numerics.replicates import error_of_sum
+from integrand.numerics.replicates import error_of_sum, sums_by_replicate
 from integrand.numerics.weights import log_sum_exp
 from integrand.records import Array
 
@@ -115,11 +114,8 @@ def _with_errors(mean: Array, blocks: Blocks, basis: Basis, *, may_count: bool) 
 
 
 def _add_by_replicate(sums: Array, terms: Array, replicate: Array) -> None:
-    if (size := len(terms)) < len(sums):  # A product would fill every replicate's row.
+    if len(terms) < len(sums):  # A product would fill every replicate's row.
         for row, term in zip(replicate, terms, strict=True):
             sums[row] += term
     else:
-        sums += (
-            sparse.csc_array((np.ones(size), replicate, np.arange(size + 1)), (len(sums), size))
-            @ terms
-        )
+        sums += sums_by_replicate(terms, replicate, len(sums))

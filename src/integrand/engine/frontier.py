@@ -80,7 +80,7 @@ def far_slices(
 ) -> Slices:
     """The slices along the main driver of the heaviest flow, where that flow is off."""
     none = Slices(np.empty((0, flows.dim)), np.empty(0), np.empty(0))
-    drivers = [[axis for layer in layers for axis in layer.drivers] for layers in flows.layers]
+    drivers = flows.drivers
     heaviest = int(np.argmax(flows.weights * [len(axes) > 0 for axes in drivers]))
     if not drivers[heaviest]:
         return none

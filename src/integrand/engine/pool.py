@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from integrand.records import Array
 BATCHES_KEPT = 3
 # One point or chain in this many is never trained on, so that candidates are judged fairly.
 HOLD_OUT_EVERY = 5
+COLUMNS = ("points", "log_density", "weights", "held_out")
 
 
 @dataclass
@@ -37,14 +39,13 @@ class Weighted:
     log_integral: float
 
     def __getitem__(self, rows: Array) -> Weighted:
-        columns = (self.points, self.log_density, self.weights, self.held_out)
-        points, log_density, weights, held_out = (column[rows] for column in columns)
-        return Weighted(points, log_density, weights, held_out, self.log_integral)
+        return replace(self, **{name: getattr(self, name)[rows] for name in COLUMNS})
 
     def __add__(self, other: Weighted) -> Weighted:
-        pairs = zip(list(vars(self).values())[:-1], vars(other).values(), strict=False)
-        points, log_density, weights, held_out = map(np.concatenate, pairs)
-        return Weighted(points, log_density, weights, held_out, self.log_integral)
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in COLUMNS
+        }
+        return replace(self, **joined)
 
 
 class Pool:

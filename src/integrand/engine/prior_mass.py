@@ -7,7 +7,7 @@ import numpy as np
 from integrand.engine.goal import SMALLEST_ESS, Goal
 from integrand.engine.pipeline import integrate
 from integrand.errors import ImproperPriorError, ModelError, UnreliableError
-from integrand.model.density import join_entries
+from integrand.model.entries import join_entries
 from integrand.records import Array, Outcome
 from integrand.run.target import Target
 
@@ -27,10 +27,7 @@ def log_prior_mass(target: Target, typical: Array, rng: np.random.Generator) -> 
     model, bare = target.model, target.model.bare_names
     if model.prior is None:
         if bare:
-            raise ImproperPriorError(
-                f"{bare} have no prior, so the model has no evidence. Declare priors or pass "
-                "log_prior. The integral of the density as written is result.log_integral."
-            )
+            raise ImproperPriorError(no_prior(bare))
         return 0.0, 0.0
     # A prior that is normalised given the other parameters is normalised, and is far easier to
     # integrate that way: the whole of a hierarchy is a funnel.
@@ -50,6 +47,13 @@ def log_prior_mass(target: Target, typical: Array, rng: np.random.Generator) -> 
             "log_prior lacks, such as log 2 for half of a normal, or log K! for an ordered vector."
         )
     return 0.0, 0.0
+
+
+def no_prior(bare: list[str]) -> str:
+    return (
+        f"{bare} have no prior, so the model has no evidence. Declare priors or pass log_prior. "
+        "The integral of the density as written is result.log_integral."
+    )
 
 
 def _conditions(target: Target, typical: Array) -> list[Array]:

@@ -31,6 +31,16 @@ def as_mixture(peaks: Summits, flattening: float = 1.0) -> Mixture:
     return Mixture.of_normals(weights, peaks.points, peaks.factors)
 
 
+def unseen_share(tries: int) -> float:
+    """The share that this many independent tries would miss one time in twenty."""
+    return float(1 - 0.05 ** (1 / max(tries, 1)))
+
+
+def is_on_peak(surprise: Array, squared: Array, dim: int) -> Array:
+    """Whether points, at these squared distances from a peak, are as high as its normal says."""
+    return (np.abs(surprise) < 0.1 + squared / 8) & (squared < 2 * dim + 8)
+
+
 class Search:
     """The distinct summits found so far."""
 
@@ -136,8 +146,8 @@ class Search:
         if self._frames is None:
             return np.zeros(len(points), bool)
         predicted, squared = self._predicted(points)
-        fits = np.abs(heights - predicted) < 0.1 + squared / 8
-        return (fits & (squared < 2 * self.target.dim + 8) & self.peaks.arrived[:, None]).any(0)
+        fits = is_on_peak(heights - predicted, squared, self.target.dim)
+        return np.asarray(fits[self.peaks.arrived].any(0))
 
     def _new_among(self, ends: Summits) -> Summits:
         """The summits that are not in the same place as a known or a higher one."""

@@ -12,11 +12,12 @@ from integrand.latent.differenced import MOST_LATENTS, DifferencedJoint
 from integrand.latent.inner import Inner, NoModeError, Solution
 from integrand.latent.joint import Joint
 from integrand.latent.layout import MOST_DENSE, TooDense
-from integrand.model.density import Density, join_entries
-from integrand.model.entries import named, shapes_of
+from integrand.model.density import Density
+from integrand.model.entries import join_entries, named, shapes_of
 from integrand.model.model import Model
 from integrand.model.parameter import Bare, Parameter
-from integrand.model.space import Space, describe
+from integrand.model.points import describe
+from integrand.model.space import Space
 from integrand.model.supports import Box
 from integrand.model.univariate import Normal
 from integrand.records import Array, Values

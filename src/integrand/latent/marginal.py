@@ -17,7 +17,7 @@ from integrand.latent.integral import Integral, Marginal
 from integrand.latent.layout import LARGEST_BLOCK
 from integrand.latent.quadrature import AGREEMENT, MOST_NODES, MOST_POINTS
 from integrand.model.model import Model
-from integrand.model.space import describe
+from integrand.model.points import describe
 from integrand.records import Array, Values
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import special
 
 from integrand.engine.limits import MAX_DIMENSION
-from integrand.engine.modes import CARRYING_STEP, Flaw, is_costly, lone_climb, no_mode, sharpened
+from integrand.engine.modes import CARRYING_STEP, is_costly
 from integrand.engine.search import Search
+from integrand.engine.smoothness import Flaw, lone_climb, no_mode, sharpened
 from integrand.engine.wide.summits import summit_above, summits_beside
 from integrand.errors import ModelError
 from integrand.model.charts import NamedScale, ScaleChart
-from integrand.model.density import join_entries
-from integrand.model.space import point_of
+from integrand.model.entries import join_entries
+from integrand.model.points import point_of
 from integrand.numerics.climb import Summits, climb
 from integrand.numerics.curvature import measure
 from integrand.numerics.sobol import sobol

@@ -12,7 +12,7 @@ from scipy import linalg
 from integrand.engine.approximation import Approximation
 from integrand.errors import OptionError
 from integrand.model.charts import ScaleChart
-from integrand.model.density import join_entries
+from integrand.model.entries import join_entries
 from integrand.model.multivariate import MultivariateNormal
 from integrand.model.sites import Sites
 from integrand.model.univariate import Normal

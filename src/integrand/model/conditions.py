@@ -11,7 +11,7 @@ import numpy as np
 from integrand.errors import ModelError
 from integrand.model.density import Density, Wrapper
 from integrand.model.functions import UserFunction
-from integrand.model.space import repeated
+from integrand.model.points import repeated
 from integrand.records import Array, Values
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import ModelError
-from integrand.model.entries import named
+from integrand.model.entries import join_entries, split_entries
 from integrand.model.functions import UserFunction
-from integrand.model.space import describe, point_of, repeated
+from integrand.model.points import describe, point_of, repeated
 from integrand.records import Array, Values
 
 
@@ -39,16 +39,6 @@ class Density(ABC):
     def as_jax(self) -> Callable[[Mapping[str, Any]], Any] | None:
         """The log density at one point as a function that JAX can trace, if there is one."""
         return None
-
-
-def split_entries(flat: Array, like: Values) -> Values:
-    """Columns (n, m) cut into arrays of the shapes in `like`."""
-    return named(flat, {name: value.shape[1:] for name, value in like.items()})
-
-
-def join_entries(values: Values) -> Array:
-    """All entries of all parameters as columns (n, m)."""
-    return np.hstack([value.reshape(len(value), -1) for value in values.values()])
 
 
 class UserDensity(Density):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import ModelError
-from integrand.model.space import describe, point_of
+from integrand.model.points import describe, point_of
 from integrand.records import Array, Values
 
 # The most points that a vectorised function gets at once.

@@ -14,7 +14,8 @@ from integrand.model.context import Context, Normalisation
 from integrand.model.declare import as_parameter
 from integrand.model.density import Density, Held, UserDensity
 from integrand.model.parameter import Parameter
-from integrand.model.space import Scale, Space, describe, shaped
+from integrand.model.points import describe, require_known
+from integrand.model.space import Scale, Space, shaped
 from integrand.model.supports import Box
 from integrand.records import Array, Values
 
@@ -177,8 +178,7 @@ class Model:
         return held
 
     def _checked(self, values: Mapping[str, Any]) -> dict[str, Array]:
-        if unknown := [name for name in values if name not in self.parameters]:
-            raise ModelError(f"{unknown} are not among the parameters {list(self.parameters)}.")
+        require_known(values, self.parameters, ModelError)
         return {name: shaped(name, value, self.parameters[name]) for name, value in values.items()}
 
     def __repr__(self) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from integrand.errors import ModelError
-from integrand.model.density import Density, join_entries, split_entries
+from integrand.model.density import Density
+from integrand.model.entries import join_entries, split_entries
 from integrand.model.model import Model
 from integrand.records import Array, Values
 

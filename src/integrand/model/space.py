@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from integrand.errors import OptionError
+from integrand.model.entries import entry_names
+from integrand.model.points import describe, require_known
 from integrand.records import Array, Values
 
 # Workers import this module, and would otherwise wait for SciPy.
@@ -22,37 +24,6 @@ Scale: TypeAlias = Literal["standard", "unconstrained", "natural"]
 MAP_STEP = 1e-5
 # Differences of a map that mixes more entries than this would cost more than most likelihoods.
 MOST_DIFFERENCED = 150
-
-
-def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """Labels such as `beta[0]`, in the order of the flattened array."""
-    return [f"{name}[{','.join(map(str, at))}]" if at else name for at in np.ndindex(shape)]
-
-
-def point_of(values: Values, row: int) -> dict[str, Any]:
-    """One point of a batch, with plain floats for scalars."""
-    return {k: float(v[row]) if v.ndim == 1 else v[row].copy() for k, v in values.items()}
-
-
-def picked(values: Values, rows: Array) -> Values:
-    """Some rows of a batch, in rising order. They are not copied if they are all adjacent."""
-    first, last = rows[0], rows[-1]
-    index = slice(first, last + 1) if last - first == len(rows) - 1 else rows
-    return {name: value[index] for name, value in values.items()}
-
-
-def repeated(point: Mapping[str, Array], count: int) -> Values:
-    """One point as a batch, which is not copied."""
-    return {name: np.broadcast_to(value, (count, *value.shape)) for name, value in point.items()}
-
-
-def describe(point: Mapping[str, Any]) -> str:
-    """A point as text for a message."""
-    entries = (
-        f"{name}={np.array2string(np.asarray(value), threshold=20, separator=', ')}"
-        for name, value in point.items()
-    )
-    return ", ".join(entries) or "no parameters"
 
 
 class _Group(NamedTuple):
@@ -117,8 +88,7 @@ class Space:
     def locate(self, point: Mapping[str, Any], default: Array) -> Array:
         """The coordinates of a user's point, with those of `default` for what it leaves out."""
         z = default.copy()
-        if unknown := [name for name in point if name not in self.parameters]:
-            raise OptionError(f"{unknown} are not among the parameters {list(self.parameters)}.")
+        require_known(point, self.parameters)
         # In the model's order, so that what is left out follows the values that it depends on.
         # Twice, since in a hierarchy a variable's coordinates may depend on a later scale.
         for name, _, columns in [*self.blocks()] * 2:

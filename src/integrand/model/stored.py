@@ -10,9 +10,11 @@ import numpy as np
 
 from integrand.errors import OptionError
 from integrand.model.context import Context, ImproperPrior
-from integrand.model.density import Density, join_entries
+from integrand.model.density import Density
+from integrand.model.entries import join_entries
 from integrand.model.model import Model
 from integrand.model.parameter import Bare, Parameter
+from integrand.model.points import live_rows
 from integrand.model.supports import real
 from integrand.model.univariate import periodic
 from integrand.records import Array, Values
@@ -97,7 +99,7 @@ class StoredModel(Model):
     def _rows(self) -> dict[bytes, int]:
         """The row of each point, also as a summary sees it, with its angles turned."""
         count, weights = len(self._weights), self._weights
-        live = np.where(weights > 0, np.arange(count), weights.argmax())
+        live = live_rows(weights)
         turned = {
             k: p.unwrapped(self._points[k][live], weights) for k, p in self.parameters.items()
         }

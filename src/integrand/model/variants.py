@@ -14,6 +14,7 @@ from integrand.model.context import Normalisation
 from integrand.model.declare import as_parameter
 from integrand.model.model import Model
 from integrand.model.parameter import Parameter
+from integrand.model.points import require_known
 from integrand.model.space import Scale, Space
 from integrand.model.supports import Box
 from integrand.records import Values
@@ -128,8 +129,7 @@ def checked_priors(priors: Mapping[str, Any], model: Model) -> dict[str, Paramet
     """New priors for some parameters of a model, in those parameters' shapes."""
     if not isinstance(priors, Mapping) or not priors:
         raise OptionError(f"priors must map some parameters to new priors, not be {priors!r}.")
-    if unknown := [name for name in priors if name not in model.parameters]:
-        raise ModelError(f"{unknown} are not among the parameters {list(model.parameters)}.")
+    require_known(priors, model.parameters, ModelError)
     checked = {name: as_parameter(name, prior) for name, prior in priors.items()}
     for name, prior in checked.items():
         if not prior.has_prior:

@@ -118,6 +118,11 @@ class Mixture:
     def dim(self) -> int:
         return int(self.means.shape[1])
 
+    @property
+    def drivers(self) -> list[list[int]]:
+        """Those of all the layers of each component."""
+        return [[axis for layer in layers for axis in layer.drivers] for layers in self.layers]
+
     @cached_property
     def whiteners(self) -> Array:
         return np.linalg.inv(self.factors)

@@ -89,3 +89,15 @@ def bridge_log_integral(log_weight: Array, from_target: int) -> float:
     return float(
         centre + optimize.brentq(surplus, log_odds.min() - 50, log_odds.max() + 50, maxiter=999)
     )
+
+
+def bridge(walked: Array, drawn: Array) -> tuple[float, Array, Array]:
+    """The log integral from log weights (steps, chains) at chain states, and at the draws.
+
+    Also returns each chain's and each draw's first-order influence on it.
+    """
+    log_integral = bridge_log_integral(np.concatenate([walked.ravel(), drawn]), walked.size)
+    offset = np.log(walked.size / len(drawn)) - log_integral
+    on_chains, on_draws = special.expit(walked + offset), special.expit(drawn + offset)
+    slope = np.sum(on_chains * (1 - on_chains)) + np.sum(on_draws * (1 - on_draws))
+    return log_integral, on_chains.sum(0) / slope, on_draws / slope

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from integrand.model.density import Density, join_entries
-from integrand.model.space import describe, picked, point_of
+from integrand.model.density import Density
+from integrand.model.entries import join_entries
+from integrand.model.points import describe, picked, point_of
 from integrand.records import Array, Values
 
 # Work on a one-point function is handed in at least this often, unless one call takes longer.

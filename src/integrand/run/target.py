@@ -8,9 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from integrand.errors import ModelError
-from integrand.model.density import Density, join_entries, split_entries
+from integrand.model.density import Density
+from integrand.model.entries import join_entries, split_entries
 from integrand.model.model import Model
-from integrand.model.space import MAP_STEP, Scale, describe, point_of
+from integrand.model.points import describe, point_of
+from integrand.model.space import MAP_STEP, Scale
 from integrand.records import Array, Values
 from integrand.run.batch import Batch, tabulate
 from integrand.run.ledger import Ledger, OutOfCalls

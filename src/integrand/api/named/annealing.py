@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from integrand.api.named.measure import Reference, measured, require_choice, require_usable
+from integrand.api.named.measure import Reference, measured, require_usable
+from integrand.api.options import require_choice
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
 from integrand.engine.reference import reference as prior_like

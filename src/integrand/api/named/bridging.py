@@ -15,7 +15,8 @@ from integrand.api.running import Seed, running
 from integrand.errors import OptionError
 from integrand.methods import bridge as method
 from integrand.model.model import Model
-from integrand.model.space import Space, describe, point_of
+from integrand.model.points import describe, point_of
+from integrand.model.space import Space
 from integrand.model.supports import Box
 from integrand.records import Array, Values
 from integrand.run.executors import Workers

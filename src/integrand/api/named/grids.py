@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, get_args
 
-from integrand.api.named.measure import (
-    Reference,
-    against,
-    measured,
-    measured_as,
-    require_choice,
-    require_usable,
-)
+from integrand.api.named.measure import Reference, against, measured, measured_as, require_usable
 from integrand.api.named.searching import lumps_of, modes_of
+from integrand.api.options import require_choice
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
 from integrand.api.running import Seed, Start, running

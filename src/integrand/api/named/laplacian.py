@@ -15,13 +15,13 @@ from integrand.api.named.measure import (
     against,
     distance_from,
     measured_as,
-    require_choice,
     require_usable,
 )
 from integrand.api.named.searching import modes_of, require_search
+from integrand.api.options import require_choice, require_positive
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
-from integrand.api.running import Seed, Start, require_positive, running
+from integrand.api.running import Seed, Start, running
 from integrand.engine.modes import Modes
 from integrand.engine.search import as_mixture
 from integrand.errors import OptionError
@@ -29,6 +29,7 @@ from integrand.methods import laplace as method
 from integrand.methods import tierney_kadane
 from integrand.model.charts import NamedScale
 from integrand.model.model import Model
+from integrand.model.points import require_known
 from integrand.model.supports import Box
 from integrand.numerics.bumps import Bumps
 from integrand.numerics.weights import normalised
@@ -108,10 +109,7 @@ class LaplaceResult(Result):
         """
         if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
             raise OptionError(f"level must lie strictly between 0 and 1, not {level!r}.")
-        if name not in self.model.parameters:
-            raise OptionError(
-                f"{name!r} is not among the parameters {list(self.model.parameters)}."
-            )
+        require_known([name], self.model.parameters)
         levels, fitted = [(1 - level) / 2, (1 + level) / 2], self._outcome.approximation
         is_box = isinstance(self.model.parameters[name].support, Box)
         if fitted is None or len(bumps := fitted.bumps) > 1 or not is_box:

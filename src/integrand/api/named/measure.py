@@ -9,9 +9,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from integrand.api.options import require_count, require_positive
 from integrand.api.outcomes import integrated, result_for
 from integrand.api.result import Result
-from integrand.api.running import Run, require_count, require_positive
+from integrand.api.running import Run
 from integrand.engine.goal import Goal
 from integrand.errors import AccuracyWarning, OptionError, UnreliableError
 from integrand.model.model import Model
@@ -24,12 +25,6 @@ Front = TypeVar("Front", bound=Result)
 FIRST_GOAL = Goal(0.03, 2000)
 SHARPEST = 0.008
 RESOLUTION = 4.0
-
-
-def require_choice(choices: tuple[str, ...], **options: Any) -> None:
-    for name, value in options.items():
-        if not (isinstance(value, str) and value in choices):
-            raise OptionError(f"{name} must be one of {list(choices)}, not {value!r}.")
 
 
 def require_usable(model: Model, check: Reference, **counts: int | None) -> None:

@@ -7,8 +7,9 @@ import warnings
 import numpy as np
 
 from integrand.api.named.searching import modes_of, require_search, unbounded_chart
+from integrand.api.options import require_positive
 from integrand.api.result import quietly
-from integrand.api.running import Run, Seed, Start, require_positive, running
+from integrand.api.running import Run, Seed, Start, running
 from integrand.errors import AccuracyWarning
 from integrand.latent.marginal import MarginalModel
 from integrand.methods import likelihood

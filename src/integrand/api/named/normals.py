@@ -5,8 +5,9 @@ from __future__ import annotations
 import numbers
 from typing import get_args
 
-from integrand.api.named.measure import Reference, measured, require_choice, require_usable
+from integrand.api.named.measure import Reference, measured, require_usable
 from integrand.api.named.searching import lumps_of, unbounded_chart
+from integrand.api.options import require_choice
 from integrand.api.result import Result
 from integrand.api.running import Seed, Start, running
 from integrand.errors import OptionError

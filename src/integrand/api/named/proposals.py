@@ -11,8 +11,10 @@ from integrand.api.result import Result
 from integrand.errors import ModelError, OptionError
 from integrand.model.charts import Natural, ScaleChart, log_volume
 from integrand.model.declare import as_parameter
+from integrand.model.entries import shapes_of
 from integrand.model.model import Model
 from integrand.model.parameter import log_standard_normal
+from integrand.model.points import require_known
 from integrand.numerics.clusters import fit_normal
 from integrand.numerics.mixture import Mixture
 from integrand.records import Array, Values
@@ -38,8 +40,7 @@ def proposed(model: Model, proposal: Any, count: int, rng: np.random.Generator) 
 
     chart = ScaleChart(model, Natural)
     if isinstance(proposal, Mapping):
-        if unknown := [name for name in proposal if name not in model.parameters]:
-            raise OptionError(f"{unknown} are not among the parameters {list(model.parameters)}.")
+        require_known(proposal, model.parameters)
         _require_priors([name for name in chart.model.bare_names if name not in proposal])
         parts = [
             _free_entries(name, proposal.get(name, prior), prior.support.size, count, rng)
@@ -98,10 +99,7 @@ def _free_entries(
 def _from_result(
     model: Model, result: Result, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    shapes = {name: p.support.shape for name, p in model.parameters.items()}
-    if shapes != {
-        name: value.shape[1:] for name, value in result.points.items() if name in shapes
-    } or (set(result.model.parameters) != set(shapes)):
+    if (shapes := shapes_of(model.parameters)) != shapes_of(result.model.parameters):
         raise OptionError(f"The proposal is a result for other parameters than {shapes}.")
 
     def draw(mixture: Mixture) -> tuple[Array, Array]:

@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 
 from integrand.adapters.prior_transform import CubeModel
-from integrand.api.named.measure import require_choice
-from integrand.api.running import Run, Start, require_count
+from integrand.api.options import require_choice, require_count
+from integrand.api.running import Run, Start
 from integrand.engine.explore import explore, search_modes
 from integrand.engine.limits import MAX_DIMENSION
 from integrand.engine.modes import Modes, is_costly, lone_mode, modes_uphill, smooth_modes

@@ -10,9 +10,10 @@ import numpy as np
 
 from integrand.api.named.measure import Reference, against, measured_as, require_usable
 from integrand.api.named.proposals import proposed
+from integrand.api.options import require_count
 from integrand.api.quantities import Quantity
 from integrand.api.result import Result, quietly
-from integrand.api.running import Seed, require_count, running
+from integrand.api.running import Seed, running
 from integrand.errors import OptionError
 from integrand.methods import importance as method
 from integrand.model.model import Model

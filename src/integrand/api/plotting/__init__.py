@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from integrand.api.named.measure import require_choice
+from integrand.api.options import require_choice
 from integrand.api.plotting import clouds
 from integrand.api.plotting.clouds import Entry
 from integrand.api.result import Result

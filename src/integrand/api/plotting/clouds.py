@@ -13,7 +13,7 @@ from integrand.api.nested_result import NestedResult
 from integrand.api.result import Result, quietly
 from integrand.api.running import running
 from integrand.errors import OptionError
-from integrand.model.space import entry_names
+from integrand.model.entries import entry_names
 from integrand.model.stored import StoredModel
 from integrand.numerics.weights import normalised
 from integrand.records import Array, Values

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from integrand.api.compare import by_name, compare
+from integrand.api.options import require_count
 from integrand.api.result import Result, quietly
-from integrand.api.running import Seed, require_count
+from integrand.api.running import Seed
 from integrand.errors import IntegrandError, OptionError
 from integrand.records import Array, Estimate, Values
 

@@ -12,9 +12,9 @@ import numpy as np
 from integrand.api.evidence import log_chance, log_product, takes_only
 from integrand.api.fit import fit
 from integrand.api.nested_result import NestedResult
+from integrand.api.options import require_positive
 from integrand.api.priors.reweighting import REFITTED, Ratio, ReweightedResult, ratio_of, reweighted
 from integrand.api.result import Result, quietly
-from integrand.api.running import require_positive
 from integrand.api.saving.loaded import LoadedResult
 from integrand.engine.goal import SMALLEST_ESS, Goal
 from integrand.errors import OptionError

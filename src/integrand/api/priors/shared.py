@@ -21,7 +21,7 @@ from integrand.latent.marginal import MarginalModel
 from integrand.model.context import ImproperPrior
 from integrand.model.model import Model
 from integrand.model.own_priors import own_priors
-from integrand.model.space import describe, point_of
+from integrand.model.points import describe, point_of
 from integrand.model.stored import StoredModel
 from integrand.model.variants import Restricted, Variant
 from integrand.records import Array, Estimate

@@ -20,6 +20,7 @@ from integrand.engine.nested.summit import (
 )
 from integrand.engine.nested.surrogate import Surrogate, by_surrogate
 from integrand.engine.pipeline import integrate
+from integrand.engine.search import unseen_share
 from integrand.errors import ModelError
 from integrand.latent.gauge import gauge_for
 from integrand.latent.marginal import MarginalModel
@@ -86,7 +87,7 @@ def _by_surrogate(
         copy = Surrogate(summit, is_noisy=readings.gauge.is_sampled and plane is None)
         outcome = by_surrogate(evaluate, copy, goal, rng)
         readings.sampled = None if outcome is None else copy
-    return outcome and replace(outcome, smallest_basin=1 - 0.05 ** (1 / (n_starts + 1)))
+    return outcome and replace(outcome, smallest_basin=unseen_share(n_starts + 1))
 
 
 def _by_full_model(

@@ -8,7 +8,7 @@ import numpy as np
 
 from integrand.engine.nested.surrogate import Surrogate
 from integrand.latent.gauge import POWERS, Gauge
-from integrand.model.density import join_entries
+from integrand.model.entries import join_entries
 from integrand.model.space import MAP_STEP
 from integrand.records import Array
 from integrand.run.target import Target

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from integrand.engine.nested.surrogate import Evaluator
+from integrand.engine.search import is_on_peak
 from integrand.numerics.climb import Summits, climb
 from integrand.numerics.curvature import measure
 from integrand.numerics.sobol import sobol
@@ -40,8 +41,7 @@ def lone_summit(
         if best is None:
             return np.zeros(len(points), bool)
         squared = (np.linalg.solve(best.factors[0], (points - best.points).T) ** 2).sum(0)
-        fits = np.abs(heights - best.heights + squared / 2) < 0.1 + squared / 8
-        return fits & (squared < 2 * target.dim + 8)
+        return is_on_peak(heights - best.heights + squared / 2, squared, target.dim)
 
     # One climber at a time, since each inner search starts from the mode of the last.
     for start in np.vstack([hints, np.zeros(target.dim), spread])[:, None]:

@@ -12,12 +12,13 @@ import math
 
 import numpy as np
 
-from integrand.engine.bridge import DRIFT_ALLOWED, UNMIXED, bridge, chain_checks
 from integrand.engine.goal import Goal
+from integrand.engine.mixing import DRIFT_ALLOWED, UNMIXED, chain_checks
 from integrand.engine.wide.frame import Frame
 from integrand.engine.wide.rung import LONGEST_MIXING, UNREACHED, Rung
 from integrand.engine.wide.search import Survey
 from integrand.numerics.replicates import error_of_sum
+from integrand.numerics.weights import bridge
 from integrand.records import Array, Check, Outcome
 
 METHOD = "bridge sampling from Hamiltonian chains"

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from integrand.engine.bridge import UNMIXED, between_chains
+from integrand.engine.mixing import UNMIXED, between_chains
 from integrand.engine.wide.frame import Frame
 from integrand.numerics.autocorrelation import effective_draws
 from integrand.numerics.hamiltonian import Hamiltonian, to_the_power

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from integrand.engine.integrable import require_integrable
-from integrand.engine.search import RELEVANT
+from integrand.engine.search import RELEVANT, unseen_share
 from integrand.engine.wide.frame import Frame
 from integrand.engine.wide.normal import Fitted, fit_normal, laplace_frame
 from integrand.engine.wide.smoothed import blurred, mean_field
@@ -79,7 +79,7 @@ def explore(target: Target, n_starts: int | None, hints: Array, rng: np.random.G
     ]
     means = np.array([f.mean for f in [best.frame, *rivals]])
     modes = min(len(distinct(best.frame.locate(means) / 2)), 1 + len(summits))
-    smallest_basin = 1 - 0.05 ** (1 / max(len(starts) - stranded, 1))
+    smallest_basin = unseen_share(len(starts) - stranded)
     check = Check(
         stranded / len(u),
         MOST_STRANDED,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import distance
 
-from integrand.engine.modes import COLLINEAR
 from integrand.engine.reference import BARE_SCALES, check_starts
+from integrand.engine.smoothness import COLLINEAR
 from integrand.engine.wide.frame import Frame
 from integrand.engine.wide.normal import laplace_frame
 from integrand.numerics.climb import Summits, rounding_noise
