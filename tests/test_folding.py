@@ -1,6 +1,7 @@
 """Angles that wrap and components that can be swapped are folded, and the answer is unchanged."""
 
 import math
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from scipy import special, stats
 import integrand as ig
 from benchmarks.problems.generated.mixtures import allocations
 from integrand.engine.explore import explore
+from integrand.engine.folding.exchange import Exchange
 from integrand.engine.folding.folded import Folded
+from integrand.engine.folding.labels import Labelling
 from integrand.numerics.climb import Summits
 from integrand.run.target import Target
 
@@ -156,3 +159,19 @@ def test_a_mode_that_the_fold_cuts_in_two_keeps_both_pieces():
     pieces = fold_of(model).pieces(peaks, np.random.default_rng(0))
     assert len(np.unique(pieces.round(), axis=0)) == 4
     assert is_near(ig.fit(model, rng=0).log_integral, 0)
+
+
+@pytest.mark.parametrize("has_strays", [False, True])
+def test_the_chances_of_a_point_s_labellings_sum_to_one(has_strays):
+    rng, columns = np.random.default_rng(0), np.arange(6).reshape(3, 2)
+    space = ig.Model(lambda x: 0.0, {"x": stats.norm(np.zeros((3, 2)))}).space()
+    exchange = Exchange(columns, (), space, space)
+    means, widths = rng.normal(size=(3, 2)), np.outer([0.1, 0.4, 1], [1, 1])
+    labels = Labelling(exchange, columns, means, widths, has_strays)
+    # Some components are near the peak's, and some are nowhere near any.
+    z = means.ravel() + rng.normal(size=(200, 6)) * rng.choice([0.1, 3], (200, 3)).repeat(2, 1)
+    copies = [exchange.relabel(z, np.tile(o, (200, 1)))[0] for o in permutations(range(3))]
+    assert np.exp([labels.log_chance(copy) for copy in copies]).sum(0) == pytest.approx(1)
+    assert all(np.array_equal(labels.favoured(copy)[0], labels.favoured(z)[0]) for copy in copies)
+    rises = [labels.log_chance(z + h) - labels.log_chance(z - h) for h in 1e-6 * np.eye(6)]
+    assert labels.gradient(z) == pytest.approx(np.transpose(rises) / 2e-6, rel=1e-4, abs=1e-4)

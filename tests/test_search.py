@@ -10,6 +10,7 @@ from benchmarks.problems.generated import generate
 from examples import exoplanets
 from integrand.engine.ripples import Ripples
 from integrand.engine.search import Search
+from integrand.numerics.climb import Summits
 from integrand.numerics.leap import leap
 from integrand.run.target import Target
 
@@ -91,3 +92,14 @@ def test_a_scan_from_an_alias_finds_the_true_period():
         abs(before - 42) > 2
         and abs(target.space.values(search.relevant.points[:1])["period"] - 42) < 0.2
     )
+
+
+def test_a_frame_that_grew_on_a_plateau_keeps_its_narrow_direction():
+    # With the prior's width in both, this low summit would outweigh a true peak by its volume.
+    target = Target(ig.Model(lambda x: 0.0, {"x": stats.norm(np.zeros(2))}))
+    search = Search(target, np.ones(2, bool))
+    factor = stats.ortho_group.rvs(2, random_state=0) * [1e6, 1e-4]
+    wild = Summits(np.zeros((1, 2)), np.zeros(1), factor[None], np.ones(1, bool))
+    tamed = search._within_priors(wild)
+    assert np.linalg.svd(tamed.factors[0])[1] == pytest.approx([1, 1e-4], rel=1e-3)
+    assert not tamed.arrived[0]
