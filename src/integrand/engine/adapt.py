@@ -12,7 +12,9 @@ from integrand.engine.frontier import far_slices
 from integrand.engine.goal import Goal
 from integrand.engine.pool import Pool
 from integrand.engine.regions import MOST_POINTS, Regions, has_laggard
+from integrand.engine.search import as_mixture
 from integrand.engine.shapes import refit
+from integrand.numerics.climb import Summits
 from integrand.numerics.mixture import TAIL_SHARE, Mixture
 from integrand.numerics.moves import Chains
 from integrand.numerics.weights import (
@@ -41,6 +43,8 @@ WORTHWHILE = 0.6
 FAIR_TRIAL, MOST_ROUNDS = 6, 12
 TRAINING_CHAINS = 128
 MOST_REACHES = 3
+# Enough of the next batch to learn them from.
+NEW_PEAKS_SHARE = 0.2
 
 
 class Learner:
@@ -114,10 +118,13 @@ class Learner:
             self.refit()
         return missed
 
-    def add_lump(self, lump: Mixture, share: float) -> None:
-        """Give newly found mass its own place in every candidate."""
-        self.shapes, self._has_news = self.shapes.plus(lump, share), True
-        self._rebuild()
+    def add_peaks(self, peaks: Summits) -> bool:
+        """Give newly found peaks their own place in every candidate, and say if there are any."""
+        if len(peaks):
+            lumps = as_mixture(peaks, guards.GUARD_POWER)
+            self.shapes, self._has_news = self.shapes.plus(lumps, NEW_PEAKS_SHARE), True
+            self._rebuild()
+        return len(peaks) > 0
 
     def patch(self, points: Array, log_density: Array) -> None:
         """Cover points that the proposal misses, for good."""

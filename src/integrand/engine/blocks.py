@@ -43,15 +43,15 @@ class Blocks:
 
     def __init__(self, learner: Learner) -> None:
         target, pool = learner.target, learner.pool.weighted()
-        self.rng, table = learner.rng, _component_table(target)
+        self._learner, self.rng, table = learner, learner.rng, _component_table(target)
         self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
-        self._from_peaks = _near_peaks(learner) if len(table) else self._states[:0]
         # Folding relabels components, so a ripple in one counts for all.
         self._is_fine = np.isin(np.arange(target.dim), learner.survey.rippling)
         self._is_fine[table] = self._is_fine[table].any(0)
         is_wide = (self._states.std(0) > WIDE) & ~target.space.is_bare
         self._strays = (is_wide & self._is_fine)[table].any(1)
         self._wide = [own[is_wide[own]] for own in table]
+        self.cover_peaks()
 
         shared = np.setdiff1d(np.arange(target.dim), table)
         candidates = shared if len(table) > 1 else np.flatnonzero(~is_wide)
@@ -64,6 +64,10 @@ class Blocks:
     def _followers_among(self, axes: Array, target: Target) -> Followers | None:
         spread = stats.iqr(self._states, axis=0, scale="normal")
         return Followers.among(axes, target, self._states[0], spread)
+
+    def cover_peaks(self) -> None:
+        """Take in the peaks that the search holds now."""
+        self._from_peaks = _near_peaks(self._learner) if self._wide else self._states[:0]
 
     def remember(self, states: Array) -> None:
         """Take in states (steps, chains, d) of the chains."""

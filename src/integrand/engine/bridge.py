@@ -40,6 +40,9 @@ DRAW_SHARE = 0.15
 SLOW = 0.3
 MOST_REFITS = 7
 SETTLING_STEPS = 192
+# A ripple that stands out only once other parameters give way escapes the scans. Chains enter it
+# too seldom to weigh it, so this many of their highest states are climbed from after a trial.
+CRESTS = 8
 
 
 def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
@@ -64,6 +67,10 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
         is_fast = refits and _unmixed_bulk(points, log_density) < SLOW
         if refits == MOST_REFITS or steps < SETTLING_STEPS or is_fast:
             break
+        if learner.survey.rippling and learner.add_peaks(
+            sightings.new_peaks(*_crests(points, log_density))
+        ):
+            blocks.cover_peaks()
         chains.blocks[0] = _refitted(learner, points, log_density)
         _retune(chains, blocks, points)
     return _run_until_done(learner, chains, blocks, goal)
@@ -94,6 +101,13 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
         _retune(chains, blocks, points)
+
+
+def _crests(points: Array, log_density: Array) -> tuple[Array, Array]:
+    """The highest state of each of the chains that have been highest."""
+    chain = np.argsort(-log_density.max(0))[:CRESTS]
+    step = log_density[:, chain].argmax(0)
+    return points[step, chain], log_density[step, chain]
 
 
 def _refitted(learner: Learner, points: Array, log_density: Array) -> Block:

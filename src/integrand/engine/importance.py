@@ -11,7 +11,6 @@ from integrand.engine.audit import Findings, audit, ceiling_for
 from integrand.engine.estimate import Sampler, beyond_largest, integral_of, weight_checks
 from integrand.engine.goal import OVERSHOOT, Goal
 from integrand.engine.recall import Sightings
-from integrand.engine.search import as_mixture
 from integrand.records import Outcome
 
 METHOD = "adaptive importance sampling"
@@ -25,7 +24,6 @@ LEARNING_CALLS, RIPPLED_CALLS = 400_000, 100_000
 # A posterior that is hard to learn has more places to hide mass. The audit gets this share of the
 # route's calls, and as much again after each failure.
 AUDIT_SHARE = 0.1
-NEW_LUMP_SHARE = 0.2
 # The far slices that a proposal misses may hold this share of the tolerance. Only the nearest are
 # measured, so the error takes in this multiple of them.
 MISSED_SHARE, SLICE_MARGIN = 0.2, 1.5
@@ -55,8 +53,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
         planned = min(max(goal.draws_needed(learner.efficiency), fewest_draws), target.calls_left)
         pool, ceiling = learner.pool.weighted(), ceiling_for(planned)
         overlooked = sightings.overlooked(learner.proposal, pool, ceiling)
-        if len(peaks := sightings.new_peaks(*overlooked)):
-            learner.add_lump(as_mixture(peaks, 0.3), NEW_LUMP_SHARE)
+        if learner.add_peaks(sightings.new_peaks(*overlooked)):
             continue
 
         beyond = learner.reach_further(ceiling / 4, MISSED_SHARE * goal.tolerance)
