@@ -44,6 +44,9 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
     fewest_draws, most_calls = 0.0, RIPPLED_CALLS if learner.survey.rippling else LEARNING_CALLS
     for _ in range(MOST_REPAIRS + 1):
         learner.learn(goal, min(most_calls, LEARNING_SHARE * target.calls_left))
+        is_poor = learner.survey.rippling and learner.efficiency < RIPPLED_EFFICIENCY
+        if is_poor and target.calls - first_call > RIPPLED_CALLS / 2:
+            break
         if learner.efficiency < HOPELESS:
             if learner.best_efficiency < 2 * HOPELESS:
                 break
@@ -68,7 +71,7 @@ def importance_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outc
             sightings.add(findings.points[-1:], findings.log_density[-1:])
             unseen.append(findings.unseen_mass)
             is_diffuse = learner.survey.rippling and unseen[-1] > RIPPLED_SHARE * goal.tolerance
-            if is_diffuse and (len(unseen) > 1 or learner.efficiency < RIPPLED_EFFICIENCY):
+            if is_diffuse and (len(unseen) > 1 or is_poor):
                 break
             if len(unseen) > 1:
                 fewest_draws = min(ESCALATION * planned, target.calls_left / 2)
