@@ -58,7 +58,11 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
     start = learner.chains(CHAINS, (np.tile(suspects[0], (2, 1)), np.tile(suspects[1], 2)))
     blocks = Blocks(learner)
     whole = Block.whole(learner.proposal, start.library)
-    chains = Sweeps(target, start.points, start.log_density, [whole, *blocks.fitted()], learner.rng)
+    # No other move leads from a mode to its copy under labels that are as likely.
+    redraw = target.relabelled if isinstance(target, Folded) and target.labels else None
+    chains = Sweeps(
+        target, start.points, start.log_density, [whole, *blocks.fitted()], learner.rng, redraw
+    )
     # A better proposal mixes faster, and costs far less than long chains under a poor one. The last
     # trial also lets the chains forget the states to which the proposal was fitted.
     for refits in range(MOST_REFITS + 1):
@@ -128,10 +132,6 @@ def _retune(chains: Sweeps, blocks: Blocks, points: Array) -> None:
     chains.favour(between_chains(points))
     blocks.remember(points)
     chains.blocks[1:] = blocks.fitted()
-    if isinstance(fold := chains.log_target, Folded) and fold.labels:
-        # No other move leads from a mode to its copy under labels that are as likely.
-        chains.points = fold.relabelled(chains.points, chains.rng)
-        chains.log_density = fold(chains.points)
 
 
 def _unmixed(points: Array, log_density: Array) -> float:

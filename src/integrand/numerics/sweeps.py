@@ -6,7 +6,9 @@ the blocks' guides only add.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from integrand.numerics.marginals import Marginals, fit_ranks, unchanged
 from integrand.numerics.mixture import Mixture
 from integrand.numerics.moves import MOVE_SHARES, Chains, LogDensity
 from integrand.records import Array
+
+# From states and their log densities: a Gibbs step's draws, and the log densities that it expects.
+Redraw: TypeAlias = Callable[[Array, Array, np.random.Generator], tuple[Array, Array]]
 
 # In few dimensions a guide can be close, so independent draws are worth more.
 BLOCK_MOVE_SHARES = np.array([0.35, 0.05, 0.15, 0.45])
@@ -32,6 +37,9 @@ FARTHEST_RANK = 6.0
 LIBRARY_SIZE = 512
 # A block takes this many steps in a row, since each change of block costs an evaluation of a guide.
 VISIT_STEPS = 4
+# A component in another's place cannot jump to its own peaks. Chains would stay so for thousands of
+# steps, unless their labels are redrawn about once for each round of the blocks.
+REDRAW_STEPS = 8 * VISIT_STEPS
 # Every block keeps the first share of the calls. Those with followers keep the second between
 # them, since their long jumps are too rare for one run to measure.
 LEAST_SHARE, FOLLOWED_SHARE = 0.04, 0.35
@@ -83,8 +91,9 @@ class Sweeps:
         log_density: Array,
         blocks: list[Block],
         rng: np.random.Generator,
+        redraw: Redraw | None = None,
     ) -> None:
-        self.log_target, self.blocks, self.rng = log_target, blocks, rng
+        self.log_target, self.blocks, self.rng, self.redraw = log_target, blocks, rng, redraw
         self.points, self.log_density = points.copy(), log_density.copy()
         self.shares = np.full(len(blocks), 1 / len(blocks))
         self._log_sizes: list[Array | None] = [None] * len(blocks)
@@ -95,6 +104,9 @@ class Sweeps:
         self._calls[:], self._jumps[:], current, steps = 0, 0, -1, 0
         states: list[tuple[Array, Array]] = []
         while len(states) < kept:
+            if self.redraw and steps % REDRAW_STEPS == 0:
+                self._try(*self.redraw(self.points, self.log_density, self.rng))
+                current = -1
             if (
                 steps % VISIT_STEPS == 0
                 and (due := np.argmin(self._calls / self.shares)) != current
@@ -115,6 +127,12 @@ class Sweeps:
         least = np.maximum(LEAST_SHARE, FOLLOWED_SHARE * is_followed / max(is_followed.sum(), 1))
         shares = np.maximum(shares / shares.sum(), least)
         self.shares = shares / shares.sum()
+
+    def _try(self, points: Array, expected: Array) -> None:
+        """A Gibbs step's draws. They are all taken if their densities are as it expected."""
+        found = self.log_target(points)
+        taken = -self.rng.standard_exponential(len(points)) < found - expected
+        self.points[taken], self.log_density[taken] = points[taken], found[taken]
 
     def _chains_on(self, index: int) -> Chains:
         block, followers = self.blocks[index], self.blocks[index].followers

@@ -61,9 +61,12 @@ class Folded(Target):
         z = self.turning.forward(points.T)[0].T
         return z, np.fmax(log_density + self._unturn(z)[1], -np.inf)
 
-    def relabelled(self, z: Array, rng: np.random.Generator) -> Array:
-        """The points, each in a labelling that is drawn afresh."""
-        return self.fold(self._unturn(z)[0], np.zeros(len(z)), rng)[0]
+    def relabelled(
+        self, z: Array, log_density: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """The points in freshly drawn labellings, and the densities that symmetry implies."""
+        points, log_factor = self._unturn(z)
+        return self.fold(points, log_density - log_factor, rng)
 
     def pieces(self, peaks: Summits, rng: np.random.Generator) -> Array:
         """A point of each piece of these peaks of the whole. The fold may cut a peak in several."""
@@ -84,7 +87,8 @@ class Folded(Target):
         if not self.labels:
             return np.empty((0, self.dim))
         z = proposal.draw(TWINNED, rng)
-        log_cover, twins = proposal.log_density(z), self.relabelled(z, rng)
+        log_cover = proposal.log_density(z)
+        twins = self.relabelled(z, log_cover, rng)[0]
         rows = ~np.isclose(twins, z, atol=SAME_PLACE).all(1)
         rows &= log_cover > np.nanquantile(log_cover, 0.3)
         if len(twins := twins[rows]) == 0:
