@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import stats
+from scipy.spatial import KDTree
 
 from integrand.engine.adapt import Learner
 from integrand.engine.folding.exchange import components
@@ -29,9 +30,12 @@ POOL_POWER = 0.7
 # those are kept that are as dense as all but this share of the posterior.
 PEAK_DRAWS, ATYPICAL, MOST_FROM_PEAKS = 4000, 0.02, 800
 PEAK_POWER, PEAK_WIDTH = 0.3, 0.7
-# A coordinate is wide if it keeps this share of its prior's spread. A component strays if it is
-# wide along its ripples, and then this share of the points of its guide comes from the prior.
-WIDE, PRIOR_SHARE = 0.25, 0.25
+# A coordinate is wide if it has kept this share of its prior's spread. A component strays if it is
+# wide along its ripples.
+WIDE = 0.25
+# Of the points of a stray's guide, the first share is spread along its ripples as the prior is, to
+# enter those that no chain has. The second is spread in every wide coordinate, to reach far sheets.
+RIPPLE_SHARE, PRIOR_SHARE = 0.3, 0.1
 
 
 class Blocks:
@@ -43,49 +47,67 @@ class Blocks:
 
     def __init__(self, learner: Learner) -> None:
         target, pool = learner.target, learner.pool.weighted()
-        self._learner, self.rng, table = learner, learner.rng, _component_table(target)
+        self._learner, self.rng, self._table = learner, learner.rng, _component_table(target)
         self._states = pool.points[resample(pool.weights**POOL_POWER, REMEMBERED, self.rng)]
-        # Folding relabels components, so a ripple in one counts for all.
-        self._is_fine = np.isin(np.arange(target.dim), learner.survey.rippling)
-        self._is_fine[table] = self._is_fine[table].any(0)
-        is_wide = (self._states.std(0) > WIDE) & ~target.space.is_bare
-        self._strays = (is_wide & self._is_fine)[table].any(1)
-        self._wide = [own[is_wide[own]] for own in table]
         self.cover_peaks()
+        # Folding relabels components, so a ripple in one counts for all.
+        self._is_fine, table = np.isin(np.arange(target.dim), learner.survey.rippling), self._table
+        self._is_fine[table] = self._is_fine[table].any(0)
+        self._is_wide = self._wide_now()
 
         shared = np.setdiff1d(np.arange(target.dim), table)
-        candidates = shared if len(table) > 1 else np.flatnonzero(~is_wide)
-        self._followers = self._followers_among(candidates, target) if self._strays.any() else None
+        candidates = shared if len(table) > 1 else np.flatnonzero(~self._is_wide)
+        self._followers = self._followers_among(candidates, target) if self.strays.any() else None
         if len(shared) + table.shape[1] > LARGEST_BLOCK:
             shared = shared[:0]
         apart = self._followers.axes if self._followers else shared[:0]
         self._axes = [np.setdiff1d(np.append(shared, own), apart) for own in table]
 
-    def _followers_among(self, axes: Array, target: Target) -> Followers | None:
-        spread = stats.iqr(self._states, axis=0, scale="normal")
-        return Followers.among(axes, target, self._states[0], spread)
+    @property
+    def strays(self) -> Array:
+        """Which components have been seen to stray."""
+        return np.asarray((self._is_wide & self._is_fine)[self._table].any(1))
 
     def cover_peaks(self) -> None:
         """Take in the peaks that the search holds now."""
-        self._from_peaks = _near_peaks(self._learner) if self._wide else self._states[:0]
+        self._from_peaks = _near_peaks(self._learner) if len(self._table) else self._states[:0]
 
     def remember(self, states: Array) -> None:
         """Take in states (steps, chains, d) of the chains."""
         new = self.rng.permutation(np.concatenate(states))[: int(RENEWED * REMEMBERED)]
         self._states = np.vstack([new, self.rng.permutation(self._states)[len(new) :]])
+        self._is_wide |= self._wide_now()
 
     def fitted(self) -> list[Block]:
         seen, blocks = np.vstack([self._states, self._from_peaks]), []
-        for axes, wide, strays in zip(self._axes, self._wide, self._strays, strict=True):
-            points = self.rng.permutation(seen)
-            rows = np.flatnonzero(self.rng.random(len(seen)) < PRIOR_SHARE * strays)
-            points[rows[:, None], wide] = self.rng.standard_normal((len(rows), len(wide)))
+        for axes, own, strays in zip(self._axes, self._table, self.strays, strict=True):
+            wide = own[self._is_wide[own]]
+            points = self._spread(seen, wide) if strays else self.rng.permutation(seen)
             blocks.append(Block.fitted(axes, points, self._is_fine))
             if strays and self._followers:
                 blocks.append(blocks[-1].followed_by(self._followers))
         if self._followers:
             blocks.append(Block.fitted(self._followers.axes, points, self._is_fine))
         return blocks
+
+    def _spread(self, seen: Array, wide: Array) -> Array:
+        """The points in random order, with some moved to where a stray could be."""
+        points, lots = self.rng.permutation(seen), self.rng.random(len(seen))
+        fine, rows = wide[self._is_fine[wide]], np.flatnonzero(lots < RIPPLE_SHARE)
+        places = self.rng.standard_normal((len(rows), len(fine)))
+        # The nearest state shows what suits a place, such as how faint a signal there must be.
+        points[rows] = seen[KDTree(seen[:, fine]).query(places)[1]]
+        points[rows[:, None], fine] = places
+        rows = np.flatnonzero(lots > 1 - PRIOR_SHARE)
+        points[rows[:, None], wide] = self.rng.standard_normal((len(rows), len(wide)))
+        return points
+
+    def _wide_now(self) -> Array:
+        return (self._states.std(0) > WIDE) & ~self._learner.target.space.is_bare
+
+    def _followers_among(self, axes: Array, target: Target) -> Followers | None:
+        spread = stats.iqr(self._states, axis=0, scale="normal")
+        return Followers.among(axes, target, self._states[0], spread)
 
 
 def _component_table(target: Target) -> Array:

@@ -32,7 +32,7 @@ STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
 # The lack fades as the variance between chains does.
 FIRST_DEFICIT = 0.08
 # Where the likelihood ripples, some ripples have not been entered yet. On faint orbits, they held
-# up to this multiple of the normal scores' variance between chains.
+# about this multiple of the normal scores' variance between chains, for each component that strays.
 RIPPLED_DEFICIT = 0.4
 # The proposal is drawn from this many times for each step of a chain.
 DRAW_SHARE = 0.15
@@ -75,15 +75,13 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
             sightings.new_peaks(*_crests(points, log_density))
         ):
             blocks.cover_peaks()
-        chains.blocks[0] = _refitted(learner, points, log_density)
-        _retune(chains, blocks, points)
+        _retune(chains, _refitted(learner, points, log_density), blocks, points)
     return _run_until_done(learner, chains, blocks, goal)
 
 
 def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
     target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
     sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
-    ripples = bool(learner.survey.rippling)
     runs: list[States] = []
     while True:
         kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
@@ -92,7 +90,8 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         runs.append(States(points, log_density, log_guide))
         states = States(*map(np.concatenate, zip(*runs, strict=True)))
         spent = len(states.points) * stride * CHAINS
-        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), ripples)
+        strays = max(blocks.strays.sum(), bool(learner.survey.rippling))
+        outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), strays)
         if len(states.points) >= RUNS_KEPT * STATES_KEPT:
             runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
@@ -104,7 +103,7 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         is_hopeless = not unmixed * spent <= UNMIXED * (spent + target.calls_left)
         if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
-        _retune(chains, blocks, points)
+        _retune(chains, chains.blocks[0], blocks, points)
 
 
 def _crests(points: Array, log_density: Array) -> tuple[Array, Array]:
@@ -124,14 +123,14 @@ def _refitted(learner: Learner, points: Array, log_density: Array) -> Block:
     return Block.whole(learner.proposal, library[:LIBRARY_SIZE])
 
 
-def _retune(chains: Sweeps, blocks: Blocks, points: Array) -> None:
+def _retune(chains: Sweeps, whole: Block, blocks: Blocks, points: Array) -> None:
     """Fit the blocks to the latest states, and share the steps out by what was slow among them.
 
     Runs grow ever longer, so this adaptation diminishes (Roberts and Rosenthal 2007).
     """
     chains.favour(between_chains(points))
     blocks.remember(points)
-    chains.blocks[1:] = blocks.fitted()
+    chains.use([whole, *blocks.fitted()])
 
 
 def _unmixed(points: Array, log_density: Array) -> float:
@@ -144,7 +143,7 @@ def _unmixed_bulk(points: Array, log_density: Array) -> float:
     return float(between_chains(normal_scores(np.dstack([points, log_density]))).max())
 
 
-def _bridged(states: States, drawn: Sample, ripples: bool) -> Outcome:
+def _bridged(states: States, drawn: Sample, strays: int) -> Outcome:
     points, log_density, log_guide = states
     walked, group = log_density - log_guide, np.arange(CHAINS) % REPLICATES
     log_integral, by_chain, by_draw = bridge(walked, drawn.log_weight)
@@ -156,7 +155,7 @@ def _bridged(states: States, drawn: Sample, ripples: bool) -> Outcome:
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
     unmixed, in_bulk = _unmixed(points, log_density), _unmixed_bulk(points, log_density)
-    deficit = max(FIRST_DEFICIT * unmixed, RIPPLED_DEFICIT * in_bulk * ripples)
+    deficit = max(FIRST_DEFICIT * unmixed, RIPPLED_DEFICIT * in_bulk * strays)
     unseen = float(np.hypot(max(late - early, 0), deficit))
     error = np.hypot(error, unseen)
 

@@ -82,7 +82,7 @@ class Block:
 
 
 class Sweeps:
-    """Chains that visit the `blocks` in turn. Those may be replaced by others between runs."""
+    """Chains that visit the `blocks` in turn, and now and then take the step `redraw`."""
 
     def __init__(
         self,
@@ -93,11 +93,18 @@ class Sweeps:
         rng: np.random.Generator,
         redraw: Redraw | None = None,
     ) -> None:
-        self.log_target, self.blocks, self.rng, self.redraw = log_target, blocks, rng, redraw
+        self.log_target, self.rng, self.redraw = log_target, rng, redraw
         self.points, self.log_density = points.copy(), log_density.copy()
-        self.shares = np.full(len(blocks), 1 / len(blocks))
-        self._log_sizes: list[Array | None] = [None] * len(blocks)
-        self._calls, self._jumps = np.zeros(len(blocks)), np.zeros((len(blocks), points.shape[1]))
+        self.blocks: list[Block] = []
+        self.use(blocks)
+
+    def use(self, blocks: list[Block]) -> None:
+        """Take these blocks. What was tuned is kept if they are as many as before."""
+        if (count := len(blocks)) != len(self.blocks):
+            self.shares = np.full(count, 1 / count)
+            self._log_sizes: list[Array | None] = [None] * count
+            self._calls, self._jumps = np.zeros(count), np.zeros((count, self.points.shape[1]))
+        self.blocks = blocks
 
     def run(self, kept: int, stride: int = 1, *, tune: bool = True) -> tuple[Array, Array]:
         """The points and log densities after every `stride` calls of each chain, `kept` times."""
