@@ -6,8 +6,10 @@ thin sheets. A few dimensions can be tiled finely enough to follow those.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from scipy.spatial import KDTree
 
 from integrand.engine.adapt import Learner
@@ -30,9 +32,9 @@ POOL_POWER = 0.7
 # those are kept that are as dense as all but this share of the posterior.
 PEAK_DRAWS, ATYPICAL, MOST_FROM_PEAKS = 4000, 0.02, 800
 PEAK_POWER, PEAK_WIDTH = 0.3, 0.7
-# A coordinate is wide if it has kept this share of its prior's spread. A component strays if it is
-# wide along its ripples.
-WIDE = 0.25
+# A coordinate is wide if it has kept this share of its prior's spread. That is measured out to this
+# normal score, which a few lost chains do not move. A component strays if wide along all ripples.
+WIDE, BULK = 0.25, 1.5
 # Of the points of a stray's guide, the first share is spread along its ripples as the prior is, to
 # enter those that no chain has. The second is spread in every wide coordinate, to reach far sheets.
 RIPPLE_SHARE, PRIOR_SHARE = 0.3, 0.1
@@ -53,11 +55,11 @@ class Blocks:
         # Folding relabels components, so a ripple in one counts for all.
         self._is_fine, table = np.isin(np.arange(target.dim), learner.survey.rippling), self._table
         self._is_fine[table] = self._is_fine[table].any(0)
-        self._is_wide = self._wide_now()
 
         shared = np.setdiff1d(np.arange(target.dim), table)
         candidates = shared if len(table) > 1 else np.flatnonzero(~self._is_wide)
-        self._followers = self._followers_among(candidates, target) if self.strays.any() else None
+        may_stray = self._straying(self._states.std(0) > WIDE)
+        self._followers = self._followers_among(candidates, target) if may_stray.any() else None
         if len(shared) + table.shape[1] > LARGEST_BLOCK:
             shared = shared[:0]
         apart = self._followers.axes if self._followers else shared[:0]
@@ -65,8 +67,8 @@ class Blocks:
 
     @property
     def strays(self) -> Array:
-        """Which components have been seen to stray."""
-        return np.asarray((self._is_wide & self._is_fine)[self._table].any(1))
+        """Which components stray, among the states that are remembered."""
+        return self._straying(self._is_wide)
 
     def cover_peaks(self) -> None:
         """Take in the peaks that the search holds now."""
@@ -76,14 +78,13 @@ class Blocks:
         """Take in states (steps, chains, d) of the chains."""
         new = self.rng.permutation(np.concatenate(states))[: int(RENEWED * REMEMBERED)]
         self._states = np.vstack([new, self.rng.permutation(self._states)[len(new) :]])
-        self._is_wide |= self._wide_now()
 
     def fitted(self) -> list[Block]:
         seen, blocks = np.vstack([self._states, self._from_peaks]), []
         for axes, own, strays in zip(self._axes, self._table, self.strays, strict=True):
             wide = own[self._is_wide[own]]
             points = self._spread(seen, wide) if strays else self.rng.permutation(seen)
-            blocks.append(Block.fitted(axes, points, self._is_fine))
+            blocks.append(replace(Block.fitted(axes, points, self._is_fine), roams=bool(strays)))
             if strays and self._followers:
                 blocks.append(blocks[-1].followed_by(self._followers))
         if self._followers:
@@ -102,8 +103,14 @@ class Blocks:
         points[rows[:, None], wide] = self.rng.standard_normal((len(rows), len(wide)))
         return points
 
-    def _wide_now(self) -> Array:
-        return (self._states.std(0) > WIDE) & ~self._learner.target.space.is_bare
+    @property
+    def _is_wide(self) -> Array:
+        low, high = np.quantile(self._states, special.ndtr([-BULK, BULK]), axis=0)
+        return (high - low > 2 * BULK * WIDE) & ~self._learner.target.space.is_bare
+
+    def _straying(self, is_wide: Array) -> Array:
+        is_fine = self._is_fine[self._table]
+        return np.asarray(is_fine.any(1) & (is_wide[self._table] | ~is_fine).all(1))
 
     def _followers_among(self, axes: Array, target: Target) -> Followers | None:
         spread = stats.iqr(self._states, axis=0, scale="normal")

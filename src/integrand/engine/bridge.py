@@ -34,6 +34,8 @@ FIRST_DEFICIT = 0.08
 # Where the likelihood ripples, some ripples have not been entered yet. On faint orbits, they held
 # about this multiple of the normal scores' variance between chains, for each component that strays.
 RIPPLED_DEFICIT = 0.4
+# Chains that drift by this many errors were still warming up, and lose their first third.
+WARMING = 2.0
 # The proposal is drawn from this many times for each step of a chain.
 DRAW_SHARE = 0.15
 # The proposal is refitted after each trial run whose chains are more unmixed than this.
@@ -75,12 +77,15 @@ def bridge_route(learner: Learner, sightings: Sightings, goal: Goal) -> Outcome:
             sightings.new_peaks(*_crests(points, log_density))
         ):
             blocks.cover_peaks()
-        _retune(chains, _refitted(learner, points, log_density), blocks, points)
+        # Strays are moved by their own blocks, so then a third of these costly fits will do.
+        is_due = refits % 3 == 0 or not blocks.strays.any()
+        whole = _refitted(learner, points, log_density) if is_due else whole
+        _retune(chains, whole, blocks, points)
     return _run_until_done(learner, chains, blocks, goal)
 
 
 def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal) -> Outcome:
-    target, first_call, proposal = learner.target, learner.target.calls, learner.proposal
+    target, proposal = learner.target, learner.proposal
     sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
     runs: list[States] = []
     while True:
@@ -92,17 +97,18 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         spent = len(states.points) * stride * CHAINS
         strays = max(blocks.strays.sum(), bool(learner.survey.rippling))
         outcome = _bridged(states, sampler.grow_to(DRAW_SHARE * spent), strays)
-        if len(states.points) >= RUNS_KEPT * STATES_KEPT:
-            runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         target.report(outcome.error, 0)
         is_done = not outcome.failures and goal.shortfall(outcome.error, outcome.ess) <= 1
         # At best, the variance between chains falls in proportion to their length. One long
         # excursion can swell it for a while, so the bulk's has a say.
-        spent = target.calls - first_call
         unmixed = np.sqrt(outcome.checks["chain_mixing"].figure * CHAINS / outcome.ess)
         is_hopeless = not unmixed * spent <= UNMIXED * (spent + target.calls_left)
         if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
             return outcome
+        if outcome.checks["chain_drift"].figure > WARMING and target.calls_left > spent / 2:
+            runs = [States(*(trace[len(trace) // 3 :] for trace in states))]
+        elif len(states.points) >= RUNS_KEPT * STATES_KEPT:
+            runs, stride = [States(*(trace[1::2] for trace in states))], 2 * stride
         _retune(chains, chains.blocks[0], blocks, points)
 
 

@@ -40,9 +40,9 @@ VISIT_STEPS = 4
 # A component in another's place cannot jump to its own peaks. Chains would stay so for thousands of
 # steps, unless their labels are redrawn about once for each round of the blocks.
 REDRAW_STEPS = 8 * VISIT_STEPS
-# Every block keeps the first share of the calls. Those with followers keep the second between
-# them, since their long jumps are too rare for one run to measure.
-LEAST_SHARE, FOLLOWED_SHARE = 0.04, 0.35
+# Every block keeps the first share of the calls. Those that roam keep the second between them,
+# since their long jumps are too rare for one run to measure.
+LEAST_SHARE, ROAMING_SHARE = 0.04, 0.65
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Block:
     library: Array
     move_shares: Array
     followers: Followers | None = None
+    roams: bool = False
 
     @classmethod
     def whole(cls, guide: Mixture, library: Array) -> Block:
@@ -130,8 +131,8 @@ class Sweeps:
         rates = self._jumps / np.maximum(self._calls, 1)[:, None]
         worth = rates @ np.nan_to_num(slowness**2 / (self.shares @ rates + 1e-300)) + 1e-300
         shares = self.shares * np.sqrt(worth)
-        is_followed = np.array([block.followers is not None for block in self.blocks])
-        least = np.maximum(LEAST_SHARE, FOLLOWED_SHARE * is_followed / max(is_followed.sum(), 1))
+        roams = np.array([block.roams for block in self.blocks])
+        least = np.maximum(LEAST_SHARE, ROAMING_SHARE * roams / max(roams.sum(), 1))
         shares = np.maximum(shares / shares.sum(), least)
         self.shares = shares / shares.sum()
 
