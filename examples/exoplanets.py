@@ -72,7 +72,8 @@ def plot(log_evidences, is_checked, path):
         axes.vlines(counts[shown], low[shown], high[shown], "0.75", lw=12, label="published range")
         good, bad = shown & is_checked, shown & ~is_checked
         axes.plot(counts[good], found[good], "o", label="fit")
-        axes.plot(counts[bad], found[bad], "C3x", label="fit, refused")
+        if bad.any():
+            axes.plot(counts[bad], found[bad], "C3x", label="fit, refused")
         axes.set(xticks=counts[shown], xlabel="planets", xmargin=0.3)
     panels[0].set_ylabel("base-10 log evidence")
     panels[0].legend()
