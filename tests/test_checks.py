@@ -8,6 +8,7 @@ from scipy import stats
 
 import integrand as ig
 from benchmarks.harness import PROBLEMS, build_model, is_right
+from benchmarks.problems.generated import generate
 from integrand.engine.adapt import Learner
 from integrand.engine.audit import audit
 from integrand.engine.bridge import bridge_route
@@ -157,3 +158,12 @@ def test_the_far_slices_of_a_funnel_are_measured_where_a_flow_is_off():
         missed = slices.missed_by(flow, 0.0, 10)
         # The flow is over two widths off in each coordinate below -2.3, which holds 1.1%.
         assert 0.005 < missed < 0.03 if is_off else missed == 0
+
+
+@pytest.mark.slow
+def test_slow_chains_own_up_to_the_end_of_a_ridge_that_they_lack():
+    # Two decays in 17 dimensions. The chains are slow to fill the last 3% of a thin, bent ridge.
+    problem = generate(11125)[1]
+    with pytest.warns(ig.AccuracyWarning):
+        evidence = ig.fit(build_model(problem), rng=11125, max_calls=900_000).log_evidence
+    assert abs(evidence.value - problem.log_evidence) < 3 * evidence.error

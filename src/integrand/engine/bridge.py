@@ -28,9 +28,9 @@ CHAINS = 2 * REPLICATES
 # Each run of the chains keeps this many states of each, evenly spaced. After this many runs, every
 # other state is dropped and the runs grow twice as long, which bounds the memory.
 STATES_KEPT, RUNS_KEPT, FIRST_STRIDE = 64, 4, 3
-# Chains start from a poor proposal's points, which lack about this share of the mass, in the tails.
-# The lack fades as the variance between chains does.
-FIRST_DEFICIT = 0.08
+# Chains start from a poor proposal's points, which lack some of the tails. On problems with known
+# answers, the lack was about this multiple of the variance between chains, and faded with it.
+FIRST_DEFICIT = 0.2
 # Where the likelihood ripples, some ripples have not been entered yet. On faint orbits, they held
 # about this multiple of the normal scores' variance between chains, for each component that strays.
 RIPPLED_DEFICIT = 0.4
@@ -161,7 +161,7 @@ def _bridged(states: States, drawn: Sample, strays: int) -> Outcome:
     drift = abs(late - early) / error_of_sum(late_by_chain - early_by_chain, group)
     # Chains that are still spreading into the tails have further to go than they have come.
     unmixed, in_bulk = _unmixed(points, log_density), _unmixed_bulk(points, log_density)
-    deficit = max(FIRST_DEFICIT * unmixed, RIPPLED_DEFICIT * in_bulk * strays)
+    deficit = RIPPLED_DEFICIT * strays * in_bulk if strays else FIRST_DEFICIT * unmixed
     unseen = float(np.hypot(max(late - early, 0), deficit))
     error = np.hypot(error, unseen)
 
