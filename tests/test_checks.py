@@ -129,6 +129,21 @@ def test_the_sturdy_route_is_right(name):
     assert abs(outcome.log_integral - problem.log_evidence) < 4 * outcome.error < 0.04
 
 
+def test_long_chains_that_redraw_labels_end_within_the_budget(monkeypatch):
+    monkeypatch.setattr("integrand.engine.bridge.FIRST_STRIDE", 192)
+    model = ig.Model(
+        lambda x: stats.norm.logpdf(np.sort(x), [-1, 1], 0.1).sum(1),
+        {"x": stats.uniform(np.full(2, -5), 10)},
+        vectorized=True,
+    )
+    rng, goal = np.random.default_rng(0), Goal(1e-5, 2000)
+    learner = Learner(explore(Target(model, 600_000), None, np.empty((0, 2)), rng, folds=True), rng)
+    learner.learn(goal, 1000)
+    assert learner.target.copies == 2
+    outcome = bridge_route(learner, Sightings(learner.survey, rng), goal)
+    assert abs(outcome.log_integral - np.log(2 / 100)) < 4 * outcome.error < 0.2
+
+
 def test_the_error_of_the_log_integral_covers_at_its_stated_rate():
     target, rng = bare(lambda x: stats.norm.logpdf(x).sum(1), 6), np.random.default_rng(1)
     proposal, hits = normal(np.full(6, 0.2), np.full(6, 1.3)), 0

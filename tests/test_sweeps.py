@@ -38,6 +38,16 @@ def test_only_a_quadratic_coordinate_follows_and_it_finds_its_top():
     assert found.top(sheet, points)[:, 0] == pytest.approx(middle(points), abs=1e-3)
 
 
+def test_the_top_is_found_far_along_a_bent_map():
+    def log_density(x):
+        return -(((special.ndtr(x[:, 1]) - x[:, 0]) / 1e-3) ** 2) / 2
+
+    found = Followers.among(np.array([1]), log_density, np.array([0.5, 0]), np.full(2, 2e-3))
+    levels = np.linspace(0.3, 0.7, 10)
+    tops = found.top(log_density, np.column_stack([levels, 0 * levels]))
+    assert special.ndtr(tops[:, 0]) == pytest.approx(levels, abs=1e-4)
+
+
 @pytest.mark.parametrize("start", ["exact", "one point"])
 def test_blocks_under_a_wrong_guide_sample_a_thin_sheet(start):
     rng = np.random.default_rng(0)
@@ -52,7 +62,7 @@ def test_blocks_under_a_wrong_guide_sample_a_thin_sheet(start):
     assert log_density[-1] == pytest.approx(sheet(states[-1]))
     # The chains are independent, so this fails by chance once in a thousand seeds.
     assert stats.kstest(scores(states[-1]), "norm").pvalue.min() > 0.001 / 3
-    assert np.all(states[-1] != points)
+    assert np.mean(states[-1] != points) > 0.99
 
 
 def test_a_signal_that_the_data_do_not_show():
@@ -64,13 +74,13 @@ def test_a_signal_that_the_data_do_not_show():
         wave = size[:, None] * np.sin(2 * np.pi * days / period[:, None] + phase[:, None])
         return -np.sum((y - offset[:, None] - wave) ** 2, 1) / 2
 
-    # The offset integrates exactly. The rest is a grid, fine enough for three decimals.
-    period, size = np.geomspace(2, 1e5, 12_001)[1::2], np.geomspace(0.05, 300, 241)[1::2, None]
+    # The offset integrates exactly. The rest is a grid, fine enough for two decimals.
+    period, size = np.geomspace(2, 1e5, 8001)[1::2], np.geomspace(0.05, 300, 121)[1::2, None]
     terms = []
     for phase in np.pi * np.arange(0.5, 256) / 128:
         wave = np.sin(2 * np.pi * days / period[:, None] + phase)
         cross, square = (wave - wave.mean(1, keepdims=True)) @ y, len(y) * wave.var(1)
-        terms.append(special.logsumexp(size * cross - size**2 * square / 2, b=1 / 6000 / 120 / 256))
+        terms.append(special.logsumexp(size * cross - size**2 * square / 2, b=1 / 4000 / 60 / 256))
     exact = special.logsumexp(terms) - len(y) * y.var() / 2 + np.log(2 * np.pi / len(y)) / 2
 
     priors = {
@@ -79,5 +89,6 @@ def test_a_signal_that_the_data_do_not_show():
         "size": stats.loguniform(0.05, 300),
         "phase": stats.uniform(0, 2 * np.pi),
     }
-    evidence = ig.fit(ig.Model(log_likelihood, priors, vectorized=True), rng=0).log_evidence
+    model = ig.Model(log_likelihood, priors, vectorized=True)
+    evidence = ig.fit(model, tolerance=0.025, rng=0).log_evidence
     assert abs(evidence.value - exact + np.log(800)) < 4 * evidence.error

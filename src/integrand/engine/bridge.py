@@ -89,7 +89,9 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
     sampler, stride = Sampler(target, proposal, learner.rng), FIRST_STRIDE
     runs: list[States] = []
     while True:
-        kept = int(np.clip(target.calls_left // (CHAINS * (stride + 1)), 4, STATES_KEPT))
+        # The margin covers the proposal's draws, redrawn labels, and a last step that runs over.
+        cost = CHAINS * ((1 + DRAW_SHARE) * stride + 2)
+        kept = int(np.clip(target.calls_left // cost, 4, STATES_KEPT))
         points, log_density = chains.run(kept, stride, tune=False)
         log_guide = proposal.log_density(np.concatenate(points)).reshape(log_density.shape)
         runs.append(States(points, log_density, log_guide))
@@ -103,7 +105,7 @@ def _run_until_done(learner: Learner, chains: Sweeps, blocks: Blocks, goal: Goal
         # excursion can swell it for a while, so the bulk's has a say.
         unmixed = np.sqrt(outcome.checks["chain_mixing"].figure * CHAINS / outcome.ess)
         is_hopeless = not unmixed * spent <= UNMIXED * (spent + target.calls_left)
-        if is_done or is_hopeless or target.calls_left < CHAINS * (stride + 1) * STATES_KEPT / 4:
+        if is_done or is_hopeless or target.calls_left < cost * STATES_KEPT / 4:
             return outcome
         if outcome.checks["chain_drift"].figure > WARMING and target.calls_left > spent / 2:
             runs = [States(*(trace[len(trace) // 3 :] for trace in states))]

@@ -7,12 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from integrand.engine.search import Search
-from integrand.engine.smoothness import (
-    Flaw,
-    lone_climb,
-    no_mode,
-    sharpened,
-)
+from integrand.engine.smoothness import Flaw, lone_climb, no_mode, sharpened
 from integrand.errors import ModelError
 from integrand.model.charts import NamedScale, ScaleChart
 from integrand.model.points import point_of

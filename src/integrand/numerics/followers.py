@@ -19,6 +19,9 @@ TRIALS, CUBIC_SHARE = np.array([-9.0, -3, 3, 9]), 0.02
 # Each costs a call a move.
 MOST_FOLLOWERS = 6
 SLOPE_STEP = 1e-3
+# Over more standard deviations than this, a prior's map may bend a step off the sheet. Chains could
+# not leave such a place, so another step is taken.
+LONG_STEP, MOST_STEPS = 30.0, 3
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,24 @@ class Followers:
         return cls(axes[rows], point[axes[rows]], spread[axes[rows], None] * vectors / values**0.5)
 
     def top(self, log_target: LogDensity, points: Array) -> Array:
-        """Where they peak, given the points' other coordinates: a Newton step from the anchor.
+        """Where they peak, given the points' other coordinates, by Newton steps from the anchor."""
+        tops, rows = np.tile(self.anchor, (len(points), 1)), np.arange(len(points))
+        for _ in range(MOST_STEPS):
+            step = self._step(log_target, points[rows], tops[rows])
+            tops[rows] += step
+            lengths = np.linalg.norm(np.linalg.solve(self.factor, step.T), axis=0)
+            if len(rows := rows[lengths > LONG_STEP]) == 0:
+                break
+        return tops
 
-        One more call sets its length, since a noise level may scale the curvature.
-        """
+    def _step(self, log_target: LogDensity, points: Array, starts: Array) -> Array:
+        """One more call sets its length, since a noise level may scale the curvature."""
         trials = np.tile(points, (len(self.axes) + 1, 1, 1))
-        trials[:, :, self.axes] = self.anchor
+        trials[:, :, self.axes] = starts
         trials[1:, :, self.axes] += SLOPE_STEP * self.factor.T[:, None]
         heights = log_target(np.concatenate(trials)).reshape(len(trials), -1)
         slopes = np.nan_to_num((heights[1:] - heights[0]).T / SLOPE_STEP, posinf=0, neginf=0)
         step, promise = slopes @ self.factor.T, (slopes**2).sum(1)
         trials[0][:, self.axes] += step
         curvature = 2 * (1 - (log_target(trials[0]) - heights[0]) / promise)
-        return self.anchor + step / np.where(curvature > 0, curvature, 1)[:, None]
+        return step / np.where(curvature > 0, curvature, 1)[:, None]

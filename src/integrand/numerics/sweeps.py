@@ -146,7 +146,7 @@ class Sweeps:
         block, followers = self.blocks[index], self.blocks[index].followers
 
         def counted(points: Array) -> Array:
-            self._calls[index] += len(points) // len(self.points)
+            self._calls[index] += len(points) / len(self.points)
             return self.log_target(points)
 
         if followers:
