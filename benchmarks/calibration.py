@@ -1,6 +1,6 @@
 """Run default `fit` on fresh problems with exact answers, and judge its error bars.
 
-    python -m benchmarks.calibration --first 12000 --count 300
+    python -m benchmarks.calibration --first 13000 --count 300
 
 Use seeds that the method was not developed on. The exit status is 1 if any run is wrong, if more
 than 3% are refused, or if the share within two errors is outside 93% to 98%.
@@ -96,7 +96,7 @@ def report(rows: list[dict]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first", type=int, default=12000)
+    parser.add_argument("--first", type=int, default=13000)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--rows", type=Path, help="write each run to this file, as JSON lines")

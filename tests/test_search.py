@@ -79,6 +79,13 @@ def test_the_mirror_image_of_a_peak_on_a_thin_ridge_is_found():
     assert all(abs(mode.share.value - 0.5) < 4 * mode.share.error for mode in result.modes[:2])
 
 
+def test_the_other_sign_of_a_factor_is_found_when_every_climb_takes_one():
+    problem = generate(12045)[1]
+    result = ig.fit(build_model(problem), rng=12045)
+    assert abs(result.log_evidence.value - problem.log_evidence) < 4 * result.log_evidence.error
+    assert len(result.modes) == 2
+
+
 def test_a_scan_from_an_alias_finds_the_true_period():
     target, rng = Target(exoplanets.model(1)), np.random.default_rng(0)
     alias = {"offset": 0, "jitter": 2, "period": 47.1, "amplitude": 2, "eccentricity": 0.2}

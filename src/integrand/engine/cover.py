@@ -42,6 +42,11 @@ class Cover:
         unclimbed = np.count_nonzero(self._waiting & (self._doubt > EXPLAINED))
         return unseen_share(count) + unclimbed / count * unseen_share(self._climbs)
 
+    @property
+    def has_doubts(self) -> bool:
+        """Whether some starts have been neither explained nor climbed from."""
+        return bool(np.any(self._waiting & (self._doubt > EXPLAINED)))
+
     def begin(self) -> None:
         """The climbs that every search makes."""
         self._climb(np.argsort(-self.heights)[: min(FIRST_CLIMBS, self._waiting.sum())])

@@ -10,7 +10,7 @@ from integrand.engine import rays
 from integrand.engine.cover import Cover
 from integrand.engine.folding.folded import Folded, folded
 from integrand.engine.integrable import require_integrable
-from integrand.engine.mirrors import climb_mirrors
+from integrand.engine.mirrors import climb_mirrors, climb_reflections
 from integrand.engine.reference import first_draws, reference
 from integrand.engine.ripples import Ripples, pinned
 from integrand.engine.search import Search, as_mixture
@@ -68,6 +68,8 @@ def search_modes(
     if not len(search.peaks):
         raise UnreliableError("Every climb towards a mode overflowed. Check the model's scales.")
     require_integrable(target, search.peaks[np.argsort(-search.peaks.heights)[:1]])
+    if cover.has_doubts and not ripples.axes:
+        climb_reflections(search)
     return (
         Survey(source, search, None, cover.smallest_basin, tuple(sorted(ripples.axes))),
         starts,
