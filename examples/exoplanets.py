@@ -1,4 +1,4 @@
-"""How many planets does a star's radial velocity show? It takes about ten minutes.
+"""How many planets does a star's radial velocity show? It takes about five minutes.
 
 This is the first data set of the EPRV3 evidence challenge (Nelson et al. 2020, AJ 159, 73), with
 its model and broad priors. The simulated data are from github.com/EPRV3EvidenceChallenge/Inputs,
