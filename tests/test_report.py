@@ -73,7 +73,7 @@ def test_the_report_gives_the_integral_the_checks_the_seed_and_the_versions(resu
     versions = [f"integrand {ig.__version__}", f"SciPy {scipy.__version__}"]
     for part in ["seed was 7", facts["text"], *meanings, *versions, *facts["citations"]]:
         assert part in text
-    with pytest.raises(ig.IntegrandError, match="'text' or 'json'"):
+    with pytest.raises(ig.IntegrandError, match=r"one of \['text', 'json'\], not 'latex'"):
         result.report("latex")
 
 
