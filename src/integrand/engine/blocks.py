@@ -81,8 +81,9 @@ class Blocks:
 
     def fitted(self) -> list[Block]:
         seen, blocks = np.vstack([self._states, self._from_peaks]), []
-        for axes, own, strays in zip(self._axes, self._table, self.strays, strict=True):
-            wide = own[self._is_wide[own]]
+        is_wide = self._is_wide
+        for axes, own, strays in zip(self._axes, self._table, self._straying(is_wide), strict=True):
+            wide = own[is_wide[own]]
             points = self._spread(seen, wide) if strays else self.rng.permutation(seen)
             blocks.append(replace(Block.fitted(axes, points, self._is_fine), roams=bool(strays)))
             if strays and self._followers:

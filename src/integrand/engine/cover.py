@@ -39,13 +39,12 @@ class Cover:
     def smallest_basin(self) -> float:
         """The share of the prior that a basin must drain to have been seen 19 times in 20."""
         count = len(self.starts)
-        unclimbed = np.count_nonzero(self._waiting & (self._doubt > EXPLAINED))
-        return unseen_share(count) + unclimbed / count * unseen_share(self._climbs)
+        return unseen_share(count) + self.doubts / count * unseen_share(self._climbs)
 
     @property
-    def has_doubts(self) -> bool:
-        """Whether some starts have been neither explained nor climbed from."""
-        return bool(np.any(self._waiting & (self._doubt > EXPLAINED)))
+    def doubts(self) -> int:
+        """How many starts have been neither explained nor climbed from."""
+        return int(np.count_nonzero(self._waiting & (self._doubt > EXPLAINED)))
 
     def begin(self) -> None:
         """The climbs that every search makes."""

@@ -68,7 +68,7 @@ def search_modes(
     if not len(search.peaks):
         raise UnreliableError("Every climb towards a mode overflowed. Check the model's scales.")
     require_integrable(target, search.peaks[np.argsort(-search.peaks.heights)[:1]])
-    if cover.has_doubts and not ripples.axes:
+    if cover.doubts and not ripples.axes:
         climb_reflections(search)
     return (
         Survey(source, search, None, cover.smallest_basin, tuple(sorted(ripples.axes))),

@@ -56,8 +56,7 @@ def sharpened(surface: Surface, summit: Summits, settled: float = SETTLED) -> Su
     peak, noise = _newton_step(surface, peak)[0], rounding_noise(surface, peak.heights)[0]
     # A climber that takes differences can believe that it has arrived at the brink of a cliff.
     if rises.min() < -CLIFF:
-        widths = 1 / np.linalg.norm(np.linalg.inv(secant), axis=0)
-        is_edge = _rises(surface, summit, np.diag(BRINK * widths)).min(0) < -CLIFF
+        is_edge = _rises(surface, summit, _axis_steps(summit, BRINK)).min(0) < -CLIFF
         if is_edge.any():
             return Flaw(np.flatnonzero(is_edge), False)
     for _ in range(MOST_MEASUREMENTS):
@@ -137,8 +136,7 @@ def no_mode(surface: Target, what: str, point: Array, flaw: Flaw) -> ModelError:
 
 def _rough(surface: Surface, summit: Summits) -> Flaw:
     """An edge or a kink, blamed on the coordinate along which a short step matters most."""
-    widths = 1 / np.linalg.norm(np.linalg.inv(summit.factors[0]), axis=0)
-    changes = np.abs(_rises(surface, summit, np.diag(np.sqrt(FINE_DROP) * widths))).sum(0)
+    changes = np.abs(_rises(surface, summit, _axis_steps(summit, np.sqrt(FINE_DROP)))).sum(0)
     return Flaw(changes.argmax(0, keepdims=True), False)
 
 
@@ -147,6 +145,12 @@ def _flat(surface: Surface, summit: Summits, suspects: Array) -> Flaw:
     widths = np.diag(np.linalg.norm(summit.factors[0], axis=1))
     is_level = _rises(surface, summit, widths).max(0) > -LEAST_FALL
     return Flaw(np.flatnonzero(is_level) if is_level.any() else suspects, True)
+
+
+def _axis_steps(summit: Summits, length: float) -> Array:
+    """A step along each coordinate, of this many standard deviations given the others."""
+    widths = 1 / np.linalg.norm(np.linalg.inv(summit.factors[0]), axis=0)
+    return np.diag(length * widths)
 
 
 def _rises(surface: Surface, peak: Summits, columns: Array) -> Array:
